@@ -1,0 +1,1 @@
+"""Corpora, users' files, tokenizers and collation."""

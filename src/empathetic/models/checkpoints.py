@@ -1,0 +1,3 @@
+from transformers import PreTrainedModel
+class CheckpointedModel(PreTrainedModel):
+    pass

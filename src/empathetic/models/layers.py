@@ -1,0 +1,133 @@
+"""EmpHi's own parts, which know nothing of the network beneath them, and the losses that both models use."""
+
+from typing import NamedTuple
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from .context import Conditioning
+from .labels import NO_LABEL
+
+IMPOSSIBLE = -1e4  # a logit whose exponential is zero, but which gives no NaN when a whole row has it
+LOGITS_AT_ONCE = 2**23
+
+
+class Dropout(nn.Module):
+    """Dropout at several times the speed of `nn.Dropout` on a CPU, where drawing the mask is most of the cost."""
+
+    def __init__(self, share: float) -> None:
+        super().__init__()
+        self.share = share
+
+    def forward(self, states: Tensor) -> Tensor:
+        if not (self.training and self.share):
+            return states
+        if not states.is_cpu:
+            return F.dropout(states, self.share)
+        # One 64-bit draw decides four elements.
+        draws = torch.empty((states.numel() + 3) // 4, dtype=torch.int64).random_(-(2**63), None).view(torch.int16)
+        kept = draws[: states.numel()].view(states.shape).to(states.dtype).ge_(round((self.share - 0.5) * 2**16))
+        return states * kept.div_(1 - self.share)
+
+    __call__ = forward  # no hooks: decoding passes through here many times a token
+
+
+class FeedForward(nn.Module):
+    def __init__(self, inputs: int, hidden: int, outputs: int, dropout: float) -> None:
+        super().__init__()
+        self.inner, self.outer, self.dropout = nn.Linear(inputs, hidden), nn.Linear(hidden, outputs), Dropout(dropout)
+
+    def forward(self, states: Tensor) -> Tensor:
+        return self.outer(self.dropout(self.inner(states).relu()))
+
+
+class Gates(nn.Module):
+    """Equation 9, for the emotion's and the intent's embeddings side by side.
+
+    It is one linear map of [word; surroundings], held in two parts so that the words' part can leave a time loop.
+    """
+
+    def __init__(self, word_size: int, surroundings_size: int, size: int) -> None:
+        super().__init__()
+        self.from_word = nn.Linear(word_size, size)
+        self.from_surroundings = nn.Linear(surroundings_size, size, bias=False)
+
+    def forward(self, embeddings: Tensor, word_part: Tensor, surroundings: Tensor) -> Tensor:
+        return (word_part + self.from_surroundings(surroundings)).sigmoid() * embeddings
+
+
+class Copying(NamedTuple):
+    """Equation 10 at some positions: how much to copy, and what."""
+
+    rate_logit: Tensor  # [positions, 1]; its sigmoid is the copy rate, alpha
+    keyword_log_probs: Tensor  # [positions, keywords]
+    keyword_ids: Tensor  # [positions, keywords]
+
+    def mix(self, logits: Tensor) -> Tensor:
+        """Log-probabilities over the vocabulary, from the generic words' logits."""
+        log_probs = logits.log_softmax(-1, dtype=torch.float32) + F.logsigmoid(-self.rate_logit)
+        keywords = log_probs.gather(-1, self.keyword_ids).logaddexp(self.copied())
+        in_place = not log_probs.requires_grad
+        return (log_probs.scatter_ if in_place else log_probs.scatter)(-1, self.keyword_ids, keywords)
+
+    def mix_at(self, targets: Tensor, generic_log_probs: Tensor) -> Tensor:
+        """The same at one target a position, which spares training several passes over the vocabulary."""
+        copied = self.copied().masked_fill(self.keyword_ids != targets[:, None], IMPOSSIBLE).amax(-1)
+        return (generic_log_probs + F.logsigmoid(-self.rate_logit[:, 0])).logaddexp(copied)
+
+    def copied(self) -> Tensor:
+        return self.keyword_log_probs + F.logsigmoid(self.rate_logit)
+
+
+class KeywordCopy(nn.Module):
+    """Equation 10's copy rate, and its softmax over one intent's keywords."""
+
+    def __init__(self, hidden_size: int, keyword_ids: list[list[int]], pad_token_id: int) -> None:
+        super().__init__()
+        self.width = max(map(len, keyword_ids))
+        self.table = [ids + [pad_token_id] * (self.width - len(ids)) for ids in keyword_ids]
+        self.pad_token_id = pad_token_id
+        self.copy_rate = nn.Linear(hidden_size, 1)
+        self.keyword_scores = nn.Linear(hidden_size, len(keyword_ids) * self.width)
+
+    def condition(self, intent: Tensor) -> Conditioning:
+        ids = torch.tensor([self.table[index] for index in intent.tolist()], device=intent.device)
+        return {
+            "keyword_ids": ids,
+            "keyword_slots": intent[:, None] * self.width + torch.arange(self.width, device=intent.device),
+            "keyword_bias": (ids == self.pad_token_id) * IMPOSSIBLE,
+        }
+
+    def forward(self, states: Tensor, conditioning: Conditioning, rows: Tensor | None = None) -> Copying:
+        """`states` is [positions, hidden], and `rows` gives each one's row in the batch if it is not its own."""
+        ids, slots, bias = conditioning["keyword_ids"], conditioning["keyword_slots"], conditioning["keyword_bias"]
+        if rows is not None:
+            ids, slots, bias = ids[rows], slots[rows], bias[rows]
+        scores = self.keyword_scores(states).gather(1, slots) + bias
+        # An intent with no keywords has padding in its first slot, and so never copies.
+        return Copying(self.copy_rate(states) + bias[:, :1], scores.log_softmax(-1), ids)
+
+
+def target_log_probs(head: nn.Module, states: Tensor, targets: Tensor) -> Tensor:
+    """log softmax(head(state))[target] for each state, a few rows at a time so that the logits stay in the cache."""
+    rows = max(1, LOGITS_AT_ONCE // head.get_parameter("weight").shape[0])
+    dtype = None if head.training else torch.float32  # a gradient bears bf16; a reported perplexity does not
+    parts = [
+        head(part).log_softmax(-1, dtype=dtype).gather(1, wanted[:, None])
+        for part, wanted in zip(states.split(rows), targets.split(rows))
+    ]
+    return torch.cat(parts)[:, 0].float()
+
+
+def as_distribution(labels: Tensor, classes: int) -> Tensor:
+    """Ids, with -100 for none, as rows of probabilities, with zeros for none. Such rows pass as they are."""
+    if labels.is_floating_point():
+        return labels.float()
+    return F.one_hot(labels.clamp(min=0), classes).float() * (labels != NO_LABEL)[:, None]
+
+
+def label_loss(logits: Tensor, labels: Tensor) -> Tensor:
+    """KL(labels ‖ softmax(logits)) over the rows that have a label. For ids, that is the cross-entropy."""
+    target = as_distribution(labels, logits.shape[-1])
+    return F.kl_div(logits.float().log_softmax(-1), target, reduction="sum") / target.sum().clamp(min=1)
