@@ -39,7 +39,7 @@ class PretrainedNetwork(nn.Module):
         config, start = self.config, getattr(self.backbone.config, "bos_token_id", None)
         speakers = speaker_ids(input_ids, config)
         # The backbone has no role tokens. It sees its own end token there, and a learnt embedding says who spoke.
-        is_end = (input_ids == config.user_token_id) | (input_ids == config.assistant_token_id)
+        is_end = (input_ids == config.user_role_id) | (input_ids == config.assistant_role_id)
         input_ids = input_ids.masked_fill(is_end, config.eos_token_id)
         if start is not None:
             input_ids = nn.functional.pad(input_ids, (1, 0), value=start)

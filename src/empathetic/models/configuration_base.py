@@ -24,7 +24,7 @@ class EmpatheticConfig(PreTrainedConfig):
         emotions: The emotions' names, in the order of the classifier's outputs.
         max_context_length: How many of the conversation's latest tokens the encoder reads.
         word_dropout: The share of the context's tokens that training hides.
-        user_token_id, assistant_token_id: The tokens that end each side's turns.
+        user_role_id, assistant_role_id: The tokens that end each side's turns.
     """
 
     keys_to_ignore_at_inference = ["cache"]
@@ -39,8 +39,8 @@ class EmpatheticConfig(PreTrainedConfig):
     pad_token_id: int = 0
     decoder_start_token_id: int = 1
     eos_token_id: int = 2
-    user_token_id: int = 3
-    assistant_token_id: int = 4
+    user_role_id: int = 3
+    assistant_role_id: int = 4
     is_encoder_decoder: bool = True
     tie_word_embeddings: bool = True
     use_cache: bool = True

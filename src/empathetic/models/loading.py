@@ -67,3 +67,21 @@ def merge_adapter(frozen: Mapping[str, Tensor], trained: Mapping[str, Tensor], s
     for value in {value.data_ptr(): value for value in weights.values()}.values():
         value.copy_(value.half())
     return weights
+
+
+def adapted_weights(config: Any, trained: Mapping[str, Tensor], hub_options: dict[str, Any]) -> dict[str, Tensor]:
+    """The weights of a model whose checkpoint holds only what was trained."""
+    backbone = load_backbone(config.backbone, config.backbone_revision, **hub_options)
+    if weights_digest(backbone) != config.adapter["backbone_sha256"]:
+        raise OSError(f"This adapter was trained on other weights than those that {config.backbone} holds here.")
+    adapted = {key.removesuffix(LORA_A) for key in trained if key.endswith(LORA_A)}
+    for name, module in backbone.named_modules(prefix="network.backbone"):
+        if isinstance(module, nn.Linear) and module is not backbone.get_output_embeddings() and name not in adapted:
+            raise OSError(f"The adapter lacks the weight {name + LORA_A}.")
+    return merge_adapter(backbone.state_dict(prefix="network.backbone."), trained, config.adapter["scale"])
+
+
+def weights_checksum(model: nn.Module) -> float:
+    """Enough to tell that training has moved the weights, and quick enough to take at every load."""
+    rows = (rows for parameter in model.parameters() for rows in parameter.detach().flatten().split(2**18))
+    return sum(float(part.cpu().double().square().sum()) for part in rows)

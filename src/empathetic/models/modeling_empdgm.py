@@ -246,7 +246,8 @@ class EmpDGMForConditionalGeneration(EmpatheticModel):
                     }
             # A term is left out, not weighted by zero: a gradient of zero would still let Adam move its weights.
             weights["discriminator"] = 1
-            output["loss"] = sum(weights[name] * term for name, term in losses.items() if name in weights)
+            nothing = likelihood.new_zeros((), requires_grad=self.training)  # for a step that is neither side's
+            output["loss"] = sum((weights[name] * term for name, term in losses.items() if name in weights), nothing)
         return EmpDGMOutput(
             **output,
             cache=cache,

@@ -23,7 +23,13 @@ class Attention(nn.Module):
 
     def forward(self, states: Tensor, keys: Tensor, values: Tensor, mask: Tensor | None) -> Tensor:
         queries = self.query(states).view(*states.shape[:2], self.heads, -1).transpose(1, 2)
-        return self.output(F.scaled_dot_product_attention(queries, keys, values, mask).transpose(1, 2).flatten(2))
+        if queries.requires_grad and queries.is_cpu and queries.dtype == torch.bfloat16:
+            # Here the fused kernel's backward pass takes three times as long as plain products.
+            scores = queries * queries.shape[-1] ** -0.5 @ keys.mT
+            attended = (scores if mask is None else scores.masked_fill_(~mask, -torch.inf)).softmax(-1) @ values
+        else:
+            attended = F.scaled_dot_product_attention(queries, keys, values, mask)
+        return self.output(attended.transpose(1, 2).flatten(2))
 
 
 class AddAndNorm(nn.LayerNorm):

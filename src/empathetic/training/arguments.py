@@ -22,6 +22,7 @@ def has_fast_bf16(use_cpu: bool) -> bool:
 class RunArguments(TrainingArguments):
     """`TrainingArguments`, and what these models add to them. A recipe is a set of values for these fields."""
 
+    recipe: str = option("emphi", "The recipe that these settings started from.")
     bf16: bool | None = option(None, "Multiply in bf16. The default is to do so where the hardware can.")
     overwrite: bool = option(False, "Replace the model or the checkpoints that --output_dir already holds.")
     early_stopping_patience: int = option(3, "Stop after this many validations with no better perplexity.")
@@ -48,4 +49,8 @@ class RunArguments(TrainingArguments):
                 raise ValueError(f"--{name} must be at least 1, not {getattr(self, name)}.")
         if not 0 <= self.teacher_weight <= 1:
             raise ValueError(f"--teacher_weight must be between 0 and 1, not {self.teacher_weight}.")
+        if self.resume_from_checkpoint in ("true", "True", "last"):  # type: ignore[has-type]
+            self.resume_from_checkpoint = True
+        if self.eval_strategy == "no" or self.save_strategy == "no":
+            self.load_best_model_at_end = False
         super().__post_init__()
