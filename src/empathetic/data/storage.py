@@ -4,7 +4,7 @@ import hashlib
 import os
 import shutil
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from http.client import HTTPException
 from pathlib import Path
@@ -28,6 +28,16 @@ def staged(target: Path) -> Iterator[Path]:
         if target.is_file():
             shutil.copymode(target, partial)
         partial.replace(target)
+
+
+def check_target(target: Path, inputs: Iterable[str | None]) -> None:
+    """Refuses, before any work, an output that can't be written or that would replace an input."""
+    if target.is_dir() or not target.parent.is_dir():
+        raise FileNotFoundError(f"Can't write {target}: it must be a file, in a folder that exists.")
+    for name in filter(None, inputs):
+        source = Path("/dev/stdin" if name == "-" else name).expanduser()
+        if target.exists() and source.exists() and (target.samefile(source) or source.resolve() in target.resolve().parents):
+            raise FileExistsError(f"{target} is an input, and would be overwritten. Choose another name.")
 
 
 def download(url: str, sha256: str, target: Path) -> None:

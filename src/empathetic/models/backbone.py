@@ -51,7 +51,8 @@ class PretrainedNetwork(nn.Module):
         return Context(memory, mask, summary=(memory * mask[..., None]).sum(1) / mask.sum(1, keepdim=True))
 
     def condition(self, context: Context) -> Conditioning:
-        return {"memory": context.last_hidden_state, "mask": context["mask"], "summary": context["summary"]}
+        gate = {"summary_gate": self.gates.from_surroundings(context["summary"])[:, None]} if self.gates else {}
+        return {"memory": context.last_hidden_state, "mask": context["mask"]} | gate
 
     def decode(
         self, input_ids: Tensor, conditioning: Conditioning, cache: EncoderDecoderCache | None, lengths: list[int] | None
@@ -61,7 +62,7 @@ class PretrainedNetwork(nn.Module):
         decoder = self.backbone.get_decoder()
         words, steering = decoder.get_input_embeddings()(input_ids), conditioning["steering"][:, None]
         if self.gates:
-            steering = self.gates(steering, self.gates.from_word(words), conditioning["summary"][:, None])
+            steering = self.gates(steering, self.gates.from_word(words), conditioning["summary_gate"])
         states = decoder(
             inputs_embeds=words + self.from_steering(steering).to(words.dtype),
             encoder_hidden_states=conditioning["memory"],

@@ -20,7 +20,7 @@ CODE = tuple(
         "backbone", "batch", "cards", "checkpoints", "companions", "configuration_base", "configuration_empdgm",
         "configuration_emphi", "context", "decoding", "guard", "labels", "layers", "loading", "logits_processors",
         "messages", "modeling_base", "modeling_empdgm", "modeling_emphi", "packing", "pipeline", "publishing",
-        "recurrent", "reply_options", "replying", "transformer_layers",
+        "recurrent", "repeated", "reply_options", "replying", "transformer_layers",
     )
 )  # fmt: skip
 CLASS_PREFIXES = {"emphi": "EmpHi", "empdgm": "EmpDGM"}

@@ -38,6 +38,7 @@ class EmpatheticConfig(PreTrainedConfig):
     max_context_length: int = 160
     pad_token_id: int = 0
     decoder_start_token_id: int = 1
+    bos_token_id: int | None = None
     eos_token_id: int = 2
     user_role_id: int = 3
     assistant_role_id: int = 4

@@ -1,6 +1,6 @@
 """EmpHi's own parts, which know nothing of the network beneath them, and the losses that both models use."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 import torch.nn.functional as F
@@ -11,6 +11,12 @@ from .labels import NO_LABEL
 
 IMPOSSIBLE = -1e4  # a logit whose exponential is zero, but which gives no NaN when a whole row has it
 LOGITS_AT_ONCE = 2**23
+# A CPU compiles a bf16 kernel for each new shape, which can cost more than the product. So training rounds sizes up.
+ROW_STEP, TOKEN_STEP, POSITION_STEP = 16, 4, 64
+
+
+def round_up(size: Any, step: int) -> Any:
+    return -(-size // step) * step
 
 
 class Dropout(nn.Module):
@@ -53,8 +59,8 @@ class Gates(nn.Module):
         self.from_word = nn.Linear(word_size, size)
         self.from_surroundings = nn.Linear(surroundings_size, size, bias=False)
 
-    def forward(self, embeddings: Tensor, word_part: Tensor, surroundings: Tensor) -> Tensor:
-        return (word_part + self.from_surroundings(surroundings)).sigmoid() * embeddings
+    def forward(self, embeddings: Tensor, word_part: Tensor, surroundings_part: Tensor) -> Tensor:
+        return (word_part + surroundings_part).sigmoid() * embeddings
 
 
 class Copying(NamedTuple):
@@ -111,13 +117,15 @@ class KeywordCopy(nn.Module):
 
 def target_log_probs(head: nn.Module, states: Tensor, targets: Tensor) -> Tensor:
     """log softmax(head(state))[target] for each state, a few rows at a time so that the logits stay in the cache."""
-    rows = max(1, LOGITS_AT_ONCE // head.get_parameter("weight").shape[0])
+    count, rows = len(targets), round_up(1 + LOGITS_AT_ONCE // head.get_parameter("weight").shape[0], 4 * POSITION_STEP)
+    spare = round_up(count, POSITION_STEP) - count if head.training else 0
+    states, targets = F.pad(states, (0, 0, 0, spare)), F.pad(targets, (0, spare))
     dtype = None if head.training else torch.float32  # a gradient bears bf16; a reported perplexity does not
     parts = [
         head(part).log_softmax(-1, dtype=dtype).gather(1, wanted[:, None])
         for part, wanted in zip(states.split(rows), targets.split(rows))
     ]
-    return torch.cat(parts)[:, 0].float()
+    return torch.cat(parts)[:count, 0].float()
 
 
 def as_distribution(labels: Tensor, classes: int) -> Tensor:

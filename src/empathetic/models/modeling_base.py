@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any
 
 import torch
@@ -12,7 +13,7 @@ from transformers.utils import ModelOutput
 from .checkpoints import CheckpointedModel
 from .context import Conditioning, Context, latest_tokens
 from .labels import NO_LABEL, label_id
-from .layers import target_log_probs
+from .layers import ROW_STEP, TOKEN_STEP, round_up, target_log_probs
 
 Choice = str | int | Sequence[str | int] | Tensor | None  # one label for all inputs, or one for each
 MAX_NEW_TOKENS = 60
@@ -47,12 +48,13 @@ def decode_in_groups(
     decode: Callable[..., Tensor], input_ids: Tensor, conditioning: Conditioning, lengths: list[int]
 ) -> Tensor:
     """Decodes rows of falling `lengths` in the groups that waste least on padding."""
-    best: list[tuple[int, list[int]]] = [(0, [0])]  # the cost of the first n rows, and the bounds of their groups
-    for end in range(1, len(lengths) + 1):
-        cost, start = min((best[start][0] + (end - start) * lengths[start], start) for start in range(end))
-        best.append((cost + GROUP_OVERHEAD, [*best[start][1], end]))
-    bounds, parts = best[-1][1], []
-    for start, end in zip(bounds, bounds[1:]):  # noqa: RUF007
+    step = max(1, min(ROW_STEP, len(lengths) // 8))
+    best = {0: (0, [0])}  # the cost of the first n rows, and the bounds of their groups
+    for end in [*range(step, len(lengths), step), len(lengths)]:
+        cost, start = min((cost + (end - start) * lengths[start], start) for start, (cost, _) in best.items())
+        best[end] = (cost + GROUP_OVERHEAD, [*best[start][1], end])
+    parts = []
+    for start, end in pairwise(best[len(lengths)][1]):
         group = {name: tensor[start:end] for name, tensor in conditioning.items()}
         states = decode(input_ids[start:end, : lengths[start]], group, None, None)
         parts.append(nn.functional.pad(states, (0, 0, 0, lengths[0] - lengths[start])))
@@ -128,6 +130,9 @@ class EmpatheticModel(CheckpointedModel, GenerationMixin):
         pad = self.config.pad_token_id
         mask = input_ids != pad if attention_mask is None else attention_mask.bool()
         input_ids, mask = latest_tokens(input_ids, mask, self.max_context_length, pad)
+        if self.training:
+            spare = min(round_up(mask.shape[1], TOKEN_STEP), self.max_context_length) - mask.shape[1]
+            input_ids, mask = nn.functional.pad(input_ids, (0, spare), value=pad), nn.functional.pad(mask, (0, spare))
         return Context(**{"input_ids": input_ids, "mask": mask, **self.read(input_ids, mask)})
 
     def get_encoder(self, modality: str | None = None) -> nn.Module:
@@ -149,6 +154,7 @@ class EmpatheticModel(CheckpointedModel, GenerationMixin):
             input_ids = self.prepare_decoder_input_ids_from_labels(labels)
         positions = torch.arange(1, labels.shape[1] + 1, device=labels.device)
         lengths, order = ((labels != NO_LABEL) * positions).amax(1).clamp(min=1).sort(descending=True, stable=True)
+        lengths = (round_up(lengths, TOKEN_STEP // 2) if self.training else lengths).clamp(max=labels.shape[1])
         in_order = {name: tensor.index_select(0, order) for name, tensor in conditioning.items()}
         states = self.decode(input_ids[order, : int(lengths[0])], in_order, None, lengths.tolist())
         states = states.index_select(0, order.argsort())

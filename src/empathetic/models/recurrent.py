@@ -6,7 +6,8 @@ from transformers import EncoderDecoderCache
 
 from .configuration_emphi import EmpHiConfig
 from .context import Conditioning, Context, drop_words
-from .layers import Dropout, Gates
+from .layers import ROW_STEP, Dropout, Gates, round_up
+from .repeated import repeated_attention, repeated_linear
 
 
 def gru_step(from_input: Tensor, from_state: Tensor, state: Tensor) -> Tensor:
@@ -41,7 +42,7 @@ class BidirectionalGRU(nn.Module):
 
         # The directions run as one batch of twice the rows, which halves the count of small operations.
         from_input = torch.cat([self.ahead.from_input(inputs), self.back.from_input(mirrored(inputs))], 1)
-        ahead, back = self.ahead.from_state, self.back.from_state
+        ahead, back = repeated_linear(self.ahead.from_state), repeated_linear(self.back.from_state)
         state, states = from_input.new_zeros(from_input.shape[1], self.size), []
         for step in from_input.unbind():
             first, second = state.chunk(2)
@@ -89,29 +90,31 @@ class RecurrentNetwork(nn.Module):
     def decode(
         self, input_ids: Tensor, conditioning: Conditioning, cache: EncoderDecoderCache | None, lengths: list[int] | None
     ) -> Tensor:
-        """[batch, tokens, hidden]. Given falling `lengths`, rows leave the batch as they end, and yield zeros."""
+        """[batch, tokens, hidden]. Given falling `lengths`, rows leave the batch soon after they end."""
         slot = None if cache is None else cache.self_attention_cache.layers[0]
         is_started = slot is not None and slot.is_recurrent_states_initialized[0]
         states = list((slot.recurrent_states[0] if slot and is_started else conditioning["first_state"]).unbind(1))
-        memory, bias = conditioning["memory"], conditioning["memory_bias"]
-        steering, gates = conditioning["steering"].to(memory.dtype), self.gates
+        attend = repeated_attention(conditioning["memory"], conditioning["memory_bias"])
+        steering, gates = conditioning["steering"].to(states[0].dtype), self.gates
+        layers = [tuple(map(repeated_linear, maps.children())) for maps in self.decoder.children()]
         words = self.dropout(self.embeddings(input_ids.T))
-        word_inputs = self.from_word(words).unbind()
-        word_gates = gates.from_word(words).unbind() if gates else word_inputs
+        word_inputs = word_gates = self.from_word(words).unbind()
+        if gates:
+            word_gates, from_surroundings = gates.from_word(words).unbind(), repeated_linear(gates.from_surroundings)
         outputs = []
         for step, (word_input, word_gate) in enumerate(zip(word_inputs, word_gates)):
             if lengths:
-                rows = sum(length > step for length in lengths)
+                rows = round_up(sum(length > step for length in lengths), ROW_STEP // 2)
                 word_input, word_gate = word_input[:rows], word_gate[:rows]
-                if rows < len(memory):
-                    memory, bias, steering, *states = (part[:rows] for part in (memory, bias, steering, *states))
-            attention = torch.baddbmm(bias, states[-1][:, None], memory.mT).softmax(-1)
-            attended = torch.bmm(attention, memory)[:, 0]
-            gated = gates(steering, word_gate, torch.cat([attended, states[-1]], -1)) if gates else steering
+                if rows < len(steering):
+                    steering, *states = (part[:rows] for part in (steering, *states))
+            attended, gated = attend(states[-1]), steering
+            if gates:
+                gated = gates(steering, word_gate, from_surroundings(torch.cat([attended, states[-1]], -1)))
             below = torch.cat([attended, gated], -1)
-            for depth, maps in enumerate(self.decoder.children()):  # equation 8
-                from_input = maps.from_input(self.dropout(below)) if depth else maps.from_input(below) + word_input  # type: ignore[operator]
-                below = states[depth] = gru_step(from_input, maps.from_state(states[depth]), states[depth])  # type: ignore[operator]
+            for depth, (from_input, from_state) in enumerate(layers):  # equation 8
+                inputs = from_input(self.dropout(below)) if depth else from_input(below) + word_input
+                below = states[depth] = gru_step(inputs, from_state(states[depth]), states[depth])
             outputs.append(below)
         if slot is not None:
             slot.recurrent_states[0], slot.is_recurrent_states_initialized[0] = torch.stack(states, 1), True

@@ -116,7 +116,7 @@ def new_model(
         words = [word for listed in keywords.values() for word in listed]
         tokenizer = train_tokenizer(texts, settings.get("vocab_size", args.vocab_size), args.vocabulary, words)
         settings["vocab_size"] = len(tokenizer)
-    settings["pad_token_id"], settings["eos_token_id"] = tokenizer.pad_token_id, tokenizer.eos_token_id
+    settings |= {name: getattr(tokenizer, name) for name in ("pad_token_id", "bos_token_id", "eos_token_id")}
     settings["user_role_id"], settings["assistant_role_id"] = tokenizer.convert_tokens_to_ids([USER, ASSISTANT])
     if keywords:
         settings.setdefault("keyword_token_ids", keyword_token_ids(keywords, tokenizer))
