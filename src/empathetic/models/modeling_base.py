@@ -144,8 +144,12 @@ class EmpatheticModel(CheckpointedModel, GenerationMixin):
         states = context.last_hidden_state
         return label_ids(emotion, self.config.emotions, "emotion", len(states), inputs).to(states.device)
 
+    def as_targets(self, labels: Tensor | None) -> Any:
+        """The plain tokenizer ends a text as a user's turn. As a target, that text is a reply."""
+        return None if labels is None else labels.masked_fill(labels == self.config.user_role_id, self.config.eos_token_id)
+
     def prepare_decoder_input_ids_from_labels(self, labels: Tensor) -> Tensor:
-        shifted = nn.functional.pad(labels[:, :-1], (1, 0), value=self.config.decoder_start_token_id)
+        shifted = nn.functional.pad(self.as_targets(labels)[:, :-1], (1, 0), value=self.config.decoder_start_token_id)
         return shifted.masked_fill(shifted == NO_LABEL, self.config.pad_token_id)
 
     def decode_labels(self, labels: Tensor, conditioning: Conditioning, input_ids: Tensor | None = None) -> Tensor:

@@ -168,6 +168,7 @@ class EmpDGMForConditionalGeneration(EmpatheticModel):
         mask, tokens = context["mask"], context["mask"].shape[1]
         positions = torch.arange(tokens, device=mask.device)
         if self.training and self.config.reconstruction_share < 1:
+            tokens = int(mask.sum(1).max())  # so that each drawn position is real in some row
             positions = positions[torch.randperm(tokens)[: math.ceil(tokens * self.config.reconstruction_share)]]
         states = self.reconstructor(context.last_hidden_state + self.emotion_embedding(context), mask, positions)
         real = mask[:, positions]
@@ -215,6 +216,7 @@ class EmpDGMForConditionalGeneration(EmpatheticModel):
             conditioning: Set by `generate()`.
         """
         config, context = self.config, encoder_outputs or self.encode(input_ids, attention_mask)
+        labels = self.as_targets(labels)
         if conditioning is None:
             inputs = len(context.last_hidden_state)
             self.intent_ids(intent, context, inputs)

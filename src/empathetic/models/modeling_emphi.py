@@ -149,6 +149,7 @@ class EmpHiForConditionalGeneration(EmpatheticModel):
             conditioning, copy_processor: Set by `generate()`.
         """
         context = encoder_outputs or self.encode(input_ids, attention_mask)
+        labels = self.as_targets(labels)
         if conditioning is None:
             inputs = len(context.last_hidden_state)
             if intent is None and intent_labels is not None and self.intents:

@@ -44,11 +44,11 @@ PAPER = COMMON | {
     "early_stopping_patience": 5,
 }
 RECIPES = {
-    "emphi": Recipe("emphi", {"dropout": 0.2, "word_dropout": 0.1}, SMALL | {"num_train_epochs": 7}),
+    "emphi": Recipe("emphi", {"dropout": 0.1, "word_dropout": 0.05}, SMALL | {"num_train_epochs": 4}),
     "empdgm": Recipe(
         "empdgm",
-        {"dropout": 0.1, "word_dropout": 0.1, "reconstruction_share": 0.125},
-        SMALL | {"num_train_epochs": 6, "learning_rate": 2e-3},
+        {"dropout": 0.05, "word_dropout": 0.05, "reconstruction_share": 0.125},
+        SMALL | {"num_train_epochs": 4, "learning_rate": 2e-3},
     ),
     "emphi-base": Recipe(
         "emphi",
@@ -60,11 +60,10 @@ RECIPES = {
             "learning_rate": 1e-3,
             "weight_decay": 0.01,
             "warmup_steps": 0.04,
-            "num_train_epochs": 2,
-            "eval_strategy": "steps",
+            "num_train_epochs": 1,
             "save_strategy": "steps",
-            "eval_steps": 0.25,
-            "save_steps": 0.25,
+            "save_steps": 50,
+            "load_best_model_at_end": False,  # in one epoch no example is seen twice, so the last model is the best
         },
     ),
     "emphi-paper": Recipe("emphi", {}, PAPER | {"learning_rate": 1e-4}),
