@@ -95,7 +95,11 @@ class Hub:
         files, commit = self.repos[name], f"{self.commits:040x}"
         if action == "preupload":
             listed = json.loads(body)["files"]
-            return 200, {}, {"files": [{"path": one["path"], "uploadMode": "regular", "shouldIgnore": False} for one in listed]}
+            return (
+                200,
+                {},
+                {"files": [{"path": one["path"], "uploadMode": "regular", "shouldIgnore": False} for one in listed]},
+            )
         if action == "commit":
             if self.commit_fault:
                 return None if self.commit_fault == "drop" else (self.commit_fault, {}, {"error": "Something broke"})
@@ -106,7 +110,14 @@ class Hub:
         if action in (None, "revision"):
             return 200, {}, {"id": name, "sha": commit, "siblings": [{"rfilename": one} for one in files]}
         if action == "tree" and not file:
-            return 200, {}, [{"type": "file", "path": one, "size": len(data), "oid": hashlib.sha1(data).hexdigest()} for one, data in files.items()]
+            return (
+                200,
+                {},
+                [
+                    {"type": "file", "path": one, "size": len(data), "oid": hashlib.sha1(data).hexdigest()}
+                    for one, data in files.items()
+                ],
+            )
         if action == "resolve" and file in files:
             return 200, {"ETag": f'"{hashlib.sha1(files[file]).hexdigest()}"', "X-Repo-Commit": commit}, files[file]
         return 404, {"X-Error-Code": "EntryNotFound", "X-Repo-Commit": commit}, {}

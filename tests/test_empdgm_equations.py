@@ -5,7 +5,11 @@ import torch
 import torch.nn.functional as F
 from tiny import EXAMPLES, batch_for, build, inputs_for
 
-TURNS = [{"role": "user", "content": "A storm."}, {"role": "assistant", "content": "Oh?"}, {"role": "user", "content": "Yes."}]
+TURNS = [
+    {"role": "user", "content": "A storm."},
+    {"role": "assistant", "content": "Oh?"},
+    {"role": "user", "content": "Yes."},
+]
 
 
 def attend(module, queries, memory, causal=False):
@@ -44,7 +48,9 @@ def transcription(model, context, speakers, reply, gold):
     if hasattr(model, "emotion_embeddings"):
         emotion = model.emotion_embeddings.weight[feelings.argmax()] * scale  # 5
     if config.use_decoupling:
-        guess = model.discriminator.classifier(encode(model.discriminator.encoder, torch.cat([cls, content]))[0]).softmax(0)
+        guess = model.discriminator.classifier(
+            encode(model.discriminator.encoder, torch.cat([cls, content]))[0]
+        ).softmax(0)
         terms["adversarial"] = (guess * guess.log()).sum()[None]  # 7: minus the entropy, so that descent raises it
         terms["discriminator"] = -guess[gold].log()[None]  # 8 to 10
         rebuilt = encode(model.reconstructor, content + emotion) @ words.T + model.reconstructor_head.bias
@@ -67,7 +73,13 @@ def transcription(model, context, speakers, reply, gold):
 
 @pytest.mark.parametrize(
     "switches",
-    ["", "use_decoupling=false", "emotion_fusion=input", "use_decoupling=false,emotion_fusion=none", "use_decoupling=false,emotion_fusion=none,use_emotion=false"],
+    [
+        "",
+        "use_decoupling=false",
+        "emotion_fusion=input",
+        "use_decoupling=false,emotion_fusion=none",
+        "use_decoupling=false,emotion_fusion=none,use_emotion=false",
+    ],
 )
 def test_logits_and_losses(switches):
     weights = "adversarial_loss_weight=0.3,reconstruction_loss_weight=0.7"
@@ -76,7 +88,10 @@ def test_logits_and_losses(switches):
     batch, terms = batch_for(model, tokenizer, examples), {}
     logits = model(**batch).logits
     for row, example in enumerate(examples):
-        turns = [(turn["role"] == "assistant", tokenizer.apply_chat_template([turn])["input_ids"]) for turn in example["messages"]]
+        turns = [
+            (turn["role"] == "assistant", tokenizer.apply_chat_template([turn])["input_ids"])
+            for turn in example["messages"]
+        ]
         context = torch.tensor([token for _, ids in turns for token in ids])
         speakers = [int(speaker) for speaker, ids in turns for _ in ids]
         reply = batch["labels"][row][batch["labels"][row] >= 0]

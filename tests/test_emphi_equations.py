@@ -8,7 +8,12 @@ from torch.func import functional_call
 
 def gru(inputs, state, weight, maps):
     cell = torch.nn.GRUCell(len(inputs), len(state))
-    own = {"weight_ih": weight, "bias_ih": maps.from_input.bias, "weight_hh": maps.from_state.weight, "bias_hh": maps.from_state.bias}
+    own = {
+        "weight_ih": weight,
+        "bias_ih": maps.from_input.bias,
+        "weight_hh": maps.from_state.weight,
+        "bias_hh": maps.from_state.bias,
+    }
     return functional_call(cell, own, (inputs, state))
 
 
@@ -52,7 +57,9 @@ def transcription(model, context, reply, intents, emotion):
         if config.use_intent and config.use_copy:  # equations 10 and 11
             keywords, rate = config.keyword_token_ids[intent], model.copy.copy_rate(states[-1]).sigmoid()[0]
             scores = model.copy.keyword_scores(states[-1]).view(len(config.intents), -1)[intent, : len(keywords)]
-            words = (1 - rate) * words + rate * torch.zeros_like(words).index_add(0, torch.tensor(keywords), scores.softmax(0))
+            words = (1 - rate) * words + rate * torch.zeros_like(words).index_add(
+                0, torch.tensor(keywords), scores.softmax(0)
+            )
             terms.setdefault("copy", []).append(-(rate if target in keywords else 1 - rate).log())
         distributions.append(words)
         terms["reply"].append(-words[target].log())

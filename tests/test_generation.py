@@ -12,7 +12,9 @@ import empathetic
 
 def texts(tiny, inputs=None, **options):
     model, tokenizer = tiny
-    return tokenizer.batch_decode(model.generate(**inputs or inputs_for(tokenizer), **options), skip_special_tokens=True)
+    return tokenizer.batch_decode(
+        model.generate(**inputs or inputs_for(tokenizer), **options), skip_special_tokens=True
+    )
 
 
 def test_generate_uses_the_distribution_that_training_uses(tiny):
@@ -64,7 +66,9 @@ def test_labels_from_the_plain_tokenizer_end_with_the_end_token(tiny):
 
 def test_a_long_conversation_keeps_its_latest_turns(tiny):
     model, tokenizer = tiny
-    first, second = (inputs_for(tokenizer, [opening + " A storm is coming." * 60]) for opening in ("Hello.", "My dog died."))
+    first, second = (
+        inputs_for(tokenizer, [opening + " A storm is coming." * 60]) for opening in ("Hello.", "My dog died.")
+    )
     assert torch.equal(model(**first).logits, model(**second).logits)
 
 

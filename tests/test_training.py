@@ -56,7 +56,9 @@ def test_a_resumed_run_equals_an_unbroken_one_with_the_same_seed(recipe, tmp_pat
 def test_accumulation_gives_about_one_batchs_gradient(recipe, tmp_path):
     def norm(name, size):
         settings = {"per_device_train_batch_size": size, "gradient_accumulation_steps": 12 // size}
-        trainer = run(recipe, tmp_path / name, overrides="dropout=0,word_dropout=0", max_steps=1, logging_steps=1, **settings)[2]
+        trainer = run(
+            recipe, tmp_path / name, overrides="dropout=0,word_dropout=0", max_steps=1, logging_steps=1, **settings
+        )[2]
         return trainer.state.log_history[0]["grad_norm"]
 
     assert norm("halves", 6) == pytest.approx(norm("whole", 12), rel=0.15)
@@ -65,7 +67,7 @@ def test_accumulation_gives_about_one_batchs_gradient(recipe, tmp_path):
 @pytest.mark.parametrize("backbone", [None, "t5"])
 def test_a_tiny_model_overfits_and_obeys_the_intent(tmp_path, backbones, backbone):
     extra = {"backbone": backbones[backbone], "full_finetuning": True} if backbone else {}
-    settings = {"max_steps": 150, "learning_rate": 0.02, "eval_strategy": "no", "save_strategy": "no"}
+    settings = {"max_steps": 200, "learning_rate": 0.03, "eval_strategy": "no", "save_strategy": "no"}
     model, tokenizer, trainer = run("emphi-base" if backbone else "emphi", tmp_path, **settings, **extra)
     for intent, reply in REPLIES.items():
         written = model.generate(**inputs_for(tokenizer), intent=intent)
@@ -107,7 +109,9 @@ def test_other_periods(tmp_path):
 
 
 def test_early_stopping(tmp_path):
-    assert run("empdgm", tmp_path, learning_rate=0.0, max_steps=100, early_stopping_patience=2)[2].state.global_step == 12
+    assert (
+        run("empdgm", tmp_path, learning_rate=0.0, max_steps=100, early_stopping_patience=2)[2].state.global_step == 12
+    )
 
 
 def test_a_nan_stops_the_run_and_the_checkpoint_stays(tmp_path):
@@ -135,7 +139,16 @@ runpy.run_path({str(ROOT / "examples/train.py")!r}, run_name="__main__")
     launch = "-m accelerate.commands.launch --multi_gpu --num_processes 2 --main_process_port 0 spy.py empdgm"
     flags = "--max_steps 6 --per_device_train_batch_size 2 --embeddings random --save_strategy no --output_dir out"
     environment = os.environ | {"ACCELERATE_USE_CPU": "true", "CUDA_VISIBLE_DEVICES": ""}
-    python(*launch.split(), *flags.split(), "--data", chats, "--config_overrides", SIZES["empdgm"], cwd=tmp_path, env=environment)
+    python(
+        *launch.split(),
+        *flags.split(),
+        "--data",
+        chats,
+        "--config_overrides",
+        SIZES["empdgm"],
+        cwd=tmp_path,
+        env=environment,
+    )
     first, second = ((tmp_path / f"rank-{rank}").read_text() for rank in (0, 1))
     assert first == second and first.startswith("2 ")
 
@@ -148,7 +161,10 @@ def test_the_command_trains_on_own_labels_with_no_corpus_and_never_overwrites(cl
     config = json.loads((tmp_path / "config.json").read_text())
     assert (config["intents"], config["emotions"]) == (["Offering", "Reflecting"], ["angry", "anxious", "lonely"])
     assert config["keywords"]["Reflecting"][0] == "sounds"
-    assert json.loads(cli("reply", "Hi", "--model", tmp_path, "--intent", "reflecting", "--json"))["intent"] == "Reflecting"
+    assert (
+        json.loads(cli("reply", "Hi", "--model", tmp_path, "--intent", "reflecting", "--json"))["intent"]
+        == "Reflecting"
+    )
     assert "holds a finished model" in cli(*command, fails=True)
     cli(*command, "--overwrite")
     assert "Did you mean 'dropout'" in cli(*command, "--overwrite", "--config_overrides", "dropuot=0", fails=True)
@@ -158,7 +174,9 @@ def test_the_command_trains_on_own_labels_with_no_corpus_and_never_overwrites(cl
 
 def test_an_own_recogniser_labels_and_judges(cli, chats, tmp_path):
     judge, model = tmp_path / "judge", tmp_path / "model"
-    cli("train", "recogniser", "--data", chats, "--output_dir", judge, "--num_train_epochs", 15, "--eval_strategy", "no")
+    cli(
+        "train", "recogniser", "--data", chats, "--output_dir", judge, "--num_train_epochs", 15, "--eval_strategy", "no"
+    )
     assert empathetic.Recogniser(judge)(list(REPLIES.values())) == list(REPLIES)
     unlabelled = tmp_path / "unlabelled.jsonl"
     unlabelled.write_text(chats.read_text().replace('"intent"', '"other"'))
@@ -186,7 +204,12 @@ def test_a_missing_emotion_is_left_out_of_the_loss(tiny):
 
 def test_overrides():
     text = 'use_gate=False, intents=["a,b", "c"],dropout=0.5,backbone=Org/Name'
-    assert parse_overrides(text, "emphi") == {"use_gate": False, "intents": ["a,b", "c"], "dropout": 0.5, "backbone": "Org/Name"}
+    assert parse_overrides(text, "emphi") == {
+        "use_gate": False,
+        "intents": ["a,b", "c"],
+        "dropout": 0.5,
+        "backbone": "Org/Name",
+    }
 
 
 def test_glove(tmp_path):

@@ -24,12 +24,21 @@ REPLIES = {
     "Wishing": "Good luck and best wishes!",
 }
 CONVERSATIONS = [
-    {"messages": [{"role": "user", "content": story}, {"role": "assistant", "content": reply, "intent": intent}], "emotion": emotion}
+    {
+        "messages": [{"role": "user", "content": story}, {"role": "assistant", "content": reply, "intent": intent}],
+        "emotion": emotion,
+    }
     for story, emotion in STORIES.items()
     for intent, reply in REPLIES.items()
 ]
 EXAMPLES = [
-    {"id": story, "messages": [{"role": "user", "content": story}], "reply": reply, "emotion": emotion, "intent": intent}
+    {
+        "id": story,
+        "messages": [{"role": "user", "content": story}],
+        "reply": reply,
+        "emotion": emotion,
+        "intent": intent,
+    }
     for story, emotion in STORIES.items()
     for intent, reply in REPLIES.items()
 ]
@@ -48,7 +57,11 @@ def arguments(recipe, folder="unused", overrides="", **changes):
 
 def build(kind, backbone=None, overrides=""):
     """Weights far from their first values, so that every part of the model matters to its output."""
-    args = arguments("emphi-base", overrides=overrides, backbone=backbone) if backbone else arguments(kind, overrides=overrides)
+    args = (
+        arguments("emphi-base", overrides=overrides, backbone=backbone)
+        if backbone
+        else arguments(kind, overrides=overrides)
+    )
     model, tokenizer = empathetic.new_model(EXAMPLES, args)
     with torch.no_grad():
         for parameter in model.parameters():
@@ -63,7 +76,9 @@ def save_backbone(kind, folder):
         backend = Tokenizer(models.BPE())
         backend.pre_tokenizer, backend.decoder = pre_tokenizers.ByteLevel(add_prefix_space=False), decoders.ByteLevel()
         alphabet = pre_tokenizers.ByteLevel.alphabet()
-        backend.train_from_iterator(texts, trainers.BpeTrainer(vocab_size=400, special_tokens=special, initial_alphabet=alphabet))
+        backend.train_from_iterator(
+            texts, trainers.BpeTrainer(vocab_size=400, special_tokens=special, initial_alphabet=alphabet)
+        )
     else:
         words = dict.fromkeys("▁" + word.strip(".,!?") for text in [*texts, "so"] for word in text.split())
         pieces = [*special, *words, "▁", *map(chr, range(33, 127))]
@@ -78,7 +93,9 @@ def save_backbone(kind, folder):
         config = T5Config(**shared, d_kv=8, d_ff=24, num_layers=2, num_heads=2, decoder_start_token_id=0)
     torch.manual_seed(0)
     AutoModelForSeq2SeqLM.from_config(config).save_pretrained(folder)
-    TokenizersBackend(tokenizer_object=backend, pad_token="<pad>", eos_token="</s>", unk_token="<unk>").save_pretrained(folder)
+    TokenizersBackend(tokenizer_object=backend, pad_token="<pad>", eos_token="</s>", unk_token="<unk>").save_pretrained(
+        folder
+    )
     return str(folder)
 
 

@@ -55,7 +55,9 @@ def build_page(names: Sequence[str]) -> gr.Blocks:
         gr.Markdown(f"# empathetic\n{NOTICE}")
         with gr.Row():
             with gr.Column(scale=3):
-                chat = gr.Chatbot(label="Conversation", render_markdown=False, latex_delimiters=[], buttons=[], height=300)
+                chat = gr.Chatbot(
+                    label="Conversation", render_markdown=False, latex_delimiters=[], buttons=[], height=300
+                )
                 box = gr.Textbox(label="Message", placeholder="What happened today?", submit_btn=True, autofocus=True)
                 with gr.Row():
                     model = gr.Dropdown(list(names), value=names[0], label="Model")
@@ -106,4 +108,11 @@ def build_page(names: Sequence[str]) -> gr.Blocks:
 
 def run(args: Namespace) -> None:
     page = build_page(args.model or MODELS)
-    page.launch(server_name="127.0.0.1", server_port=args.port, share=False, css=CSS, footer_links=[], theme=gr.themes.Default(font=["system-ui", "sans-serif"], font_mono=["monospace"]))
+    page.launch(
+        server_name="127.0.0.1",
+        server_port=args.port,
+        share=False,
+        css=CSS,
+        footer_links=[],
+        theme=gr.themes.Default(font=["system-ui", "sans-serif"], font_mono=["monospace"]),
+    )

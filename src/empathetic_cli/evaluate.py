@@ -45,7 +45,9 @@ def evaluate_models(args: Namespace) -> Iterator[Evaluation]:
     for name in args.model:
         model, tokenizer = load(name, dtype=args.dtype)
         model.to("cuda" if torch.cuda.is_available() else "cpu")
-        options = {key: getattr(args, key) for key in ("metrics", "seed", "recogniser", "control_contexts", "bertscore_model")}
+        options = {
+            key: getattr(args, key) for key in ("metrics", "seed", "recogniser", "control_contexts", "bertscore_model")
+        }
         evaluation = evaluate(model, tokenizer, examples, name=name, **options, **decoding(args))
         if args.save_predictions:
             write_predictions(evaluation.predictions, Path(args.save_predictions))
@@ -59,7 +61,10 @@ def evaluate_models(args: Namespace) -> Iterator[Evaluation]:
 def run(args: Namespace) -> None:
     hide_loading_bars()
     check(args)
-    systems = [evaluate_file(path, args.metrics, args.limit, args.recogniser, args.bertscore_model) for path in args.predictions]
+    systems = [
+        evaluate_file(path, args.metrics, args.limit, args.recogniser, args.bertscore_model)
+        for path in args.predictions
+    ]
     systems = [*(evaluate_models(args) if args.model else ()), *systems]
     if args.json:
         for system in systems:

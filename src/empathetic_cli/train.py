@@ -39,7 +39,11 @@ def train_recogniser(data: dict[str, list[Any]], settings: RunArguments, is_corp
     if "validation" not in splits:
         settings.eval_strategy = "no"
     recogniser = fit_recogniser(splits, labels, settings)
-    print(json.dumps({name: measure(recogniser, rows, splits["train"]) for name, rows in splits.items() if name != "train"}))
+    print(
+        json.dumps(
+            {name: measure(recogniser, rows, splits["train"]) for name, rows in splits.items() if name != "train"}
+        )
+    )
 
 
 def own_recipe(model: Any) -> str:

@@ -36,7 +36,11 @@ def check_target(target: Path, inputs: Iterable[str | None]) -> None:
         raise FileNotFoundError(f"Can't write {target}: it must be a file, in a folder that exists.")
     for name in filter(None, inputs):
         source = Path("/dev/stdin" if name == "-" else name).expanduser()
-        if target.exists() and source.exists() and (target.samefile(source) or source.resolve() in target.resolve().parents):
+        if (
+            target.exists()
+            and source.exists()
+            and (target.samefile(source) or source.resolve() in target.resolve().parents)
+        ):
             raise FileExistsError(f"{target} is an input, and would be overwritten. Choose another name.")
 
 

@@ -77,7 +77,9 @@ def train_tokenizer(
         )
     elif kind == "words":
         backend = Tokenizer(models.WordLevel(unk_token=UNKNOWN))
-        expansions = [normalizers.Replace(short, long) for short, long in chain(CONTRACTIONS.items(), SPLIT_WORDS.items())]
+        expansions = [
+            normalizers.Replace(short, long) for short, long in chain(CONTRACTIONS.items(), SPLIT_WORDS.items())
+        ]
         quotes = [normalizers.Replace(Regex(r'(?<![^ (\[{<])"'), "``"), normalizers.Replace('"', "''")]
         backend.normalizer = normalizers.Sequence([*TIDY, normalizers.Lowercase(), *expansions, *quotes])
         backend.pre_tokenizer = pre_tokenizers.Split(Regex(WORD), "removed", invert=True)

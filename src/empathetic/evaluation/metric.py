@@ -35,10 +35,13 @@ class SummedMetric(evaluate.Metric):
         return self.signature
 
     def _info(self) -> evaluate.MetricInfo:
-        return evaluate.MetricInfo(description=self.__doc__ or "", citation="", features=datasets.Features(self.columns))
+        return evaluate.MetricInfo(
+            description=self.__doc__ or "", citation="", features=datasets.Features(self.columns)
+        )
 
     def compute(self, **columns: Any) -> Any:
-        for name, values in columns.items():  # the stock class reads a string as a list of its characters
+        """The stock method, which would read a string as a list of its characters."""
+        for name, values in columns.items():
             if isinstance(values, str) or (self.columns.get(name) == TEXTS and any(isinstance(v, str) for v in values)):
                 raise ValueError(f"`{name}` must be a list of {'lists of ' * (self.columns[name] == TEXTS)}texts.")
         return super().compute(**columns)

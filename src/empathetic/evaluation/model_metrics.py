@@ -31,7 +31,10 @@ class Perplexity(SummedMetric):
 
     def from_sums(self, sums: Statistics) -> Scores:
         losses = {"word": "loss", "token": "loss"} | ({"reply": "mean_loss"} if self.word_level else {})
-        return {f"perplexity_per_{unit}{self.suffix}": float(np.exp(sums[loss] / sums[unit])) for unit, loss in losses.items()}
+        return {
+            f"perplexity_per_{unit}{self.suffix}": float(np.exp(sums[loss] / sums[unit]))
+            for unit, loss in losses.items()
+        }
 
 
 class Accuracy(SummedMetric):

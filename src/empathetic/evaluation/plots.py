@@ -18,7 +18,9 @@ PANELS_ACROSS = 4
 
 
 def statistics_of(system: Evaluation, kind: type) -> Any:
-    return next(((metric.recogniser.labels, rows) for metric, rows in system.statistics if isinstance(metric, kind)), None)  # type: ignore[attr-defined]
+    return next(
+        ((metric.recogniser.labels, rows) for metric, rows in system.statistics if isinstance(metric, kind)), None
+    )  # type: ignore[attr-defined]
 
 
 def emotions_of(system: Evaluation) -> np.ndarray:
@@ -34,7 +36,10 @@ def draw_intents(axes: Any, systems: Sequence[Evaluation], emotion: str | None) 
     for index, (name, count) in enumerate(zip(["humans", *(system.name for system in systems)], counts)):
         axes.bar(np.arange(len(labels)) - 0.4 + width * (index + 0.5), 100 * count / count.sum(), width, label=name)
     axes.set_xticks(range(len(labels)), labels, rotation=45, ha="right")
-    axes.set(ylabel="% of replies", title=f"{emotion or 'all emotions'} (n={counts[0].sum():.0f})\nKL {', '.join(divergences)}")
+    axes.set(
+        ylabel="% of replies",
+        title=f"{emotion or 'all emotions'} (n={counts[0].sum():.0f})\nKL {', '.join(divergences)}",
+    )
 
 
 def intent_figures(systems: Sequence[Evaluation]) -> dict[str, Figure]:
@@ -58,7 +63,9 @@ def confusion(counts: np.ndarray, labels: Sequence[str], title: str, down: str, 
     figure.colorbar(axes.imshow(shares, cmap="Blues", vmin=0, vmax=100), label="% of the row", shrink=0.7)
     for (row, column), share in np.ndenumerate(shares):
         if share >= (1 if len(labels) < 12 else 10):
-            axes.text(column, row, f"{share:.0f}", ha="center", va="center", size=7, color="white" if share > 55 else "black")
+            axes.text(
+                column, row, f"{share:.0f}", ha="center", va="center", size=7, color="white" if share > 55 else "black"
+            )
     axes.set_xticks(range(len(labels)), labels, rotation=90)
     axes.set_yticks(range(len(labels)), labels)
     axes.set(title=title, ylabel=down, xlabel=across)

@@ -89,7 +89,10 @@ def predict(
     jobs = [Job(row["messages"], SAMPLE, None, seeds.getrandbits(62)) for row in examples]
     count = min(control_contexts or len(examples), len(examples)) if "intent" in groups else 0
     controlled = set(seeds.sample(range(len(examples)), count))
-    rows = [{name: row.get(name) for name in ("messages", "emotion", "intent")} | {"reference": row["reply"]} for row in examples]
+    rows = [
+        {name: row.get(name) for name in ("messages", "emotion", "intent")} | {"reference": row["reply"]}
+        for row in examples
+    ]
     order = torch.tensor([len(row["input_ids"]) for row in encoded]).argsort(stable=True)
     for part in tqdm(order.split(CONTEXTS_AT_ONCE), desc="Predicting", disable=None, leave=False):
         indices = part.tolist()

@@ -50,7 +50,9 @@ def read_sheets(sheets: Sequence[str], items: dict[str, Any], columns: Sequence[
             with at(where):
                 cells = {name_key(name): cell for name, cell in record.items()}
                 if (item := fold(cells["item"])) not in items or item in seen:
-                    raise ValueError(f"the item {cells['item']!r} is {'there twice' if item in seen else 'not in the key'}.")
+                    raise ValueError(
+                        f"the item {cells['item']!r} is {'there twice' if item in seen else 'not in the key'}."
+                    )
                 seen.add(item)
                 for column in filter(cells.get, columns):
                     ratings[column][sheet, item] = rating(cells[column], column)

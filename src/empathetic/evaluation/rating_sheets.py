@@ -20,7 +20,9 @@ CHOICE = "better"  # A, B or tie
 def transcript(row: Prediction) -> str:
     if not row.get("messages"):
         raise ValueError('Raters need the conversations, and the first file has no "messages".')
-    return "\n".join(f"{'Speaker' if turn['role'] == 'user' else 'Listener'}: {turn['content']}" for turn in row["messages"])
+    return "\n".join(
+        f"{'Speaker' if turn['role'] == 'user' else 'Listener'}: {turn['content']}" for turn in row["messages"]
+    )
 
 
 def make_sheets(

@@ -31,7 +31,9 @@ class Judges:
     word_level: bool = False
 
 
-def metrics_of(group: str, rows: Sequence[Prediction], judges: Judges) -> Iterator[tuple[SummedMetric, tuple[Any, ...]]]:
+def metrics_of(
+    group: str, rows: Sequence[Prediction], judges: Judges
+) -> Iterator[tuple[SummedMetric, tuple[Any, ...]]]:
     """The group's metrics that the rows have fields for, each with its columns."""
 
     def column(name: str) -> list[Any]:
@@ -99,7 +101,9 @@ class Evaluation:
         random, size, draws = np.random.default_rng(0), len(self.predictions), []
         for _ in range(RESAMPLES // RESAMPLES_AT_ONCE):
             weights = random.multinomial(size, np.full(size, 1 / size), RESAMPLES_AT_ONCE).astype(float)
-            sums = [{name: np.tensordot(weights, rows, 1) for name, rows in part.items()} for _, part in self.statistics]
+            sums = [
+                {name: np.tensordot(weights, rows, 1) for name, rows in part.items()} for _, part in self.statistics
+            ]
             with np.errstate(invalid="ignore", divide="ignore"):  # a resample may hold no labelled example
                 for index in range(RESAMPLES_AT_ONCE):
                     draws.append({})

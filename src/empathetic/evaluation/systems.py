@@ -84,4 +84,6 @@ def evaluate_file(
 ) -> Evaluation:
     rows = read_predictions(path)[:limit]
     intents = next((list(row["steered"]) for row in rows if row.get("steered")), [] if recogniser else list(INTENTS))
-    return scored(Evaluation(Path(path).stem, rows), metrics, Judges(recogniser_for(intents, recogniser), bertscore_model))
+    return scored(
+        Evaluation(Path(path).stem, rows), metrics, Judges(recogniser_for(intents, recogniser), bertscore_model)
+    )

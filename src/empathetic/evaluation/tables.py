@@ -47,8 +47,15 @@ def as_text(systems: Sequence[Evaluation]) -> str:
 
 def as_markdown(systems: Sequence[Evaluation]) -> str:
     header, *rows = cells(systems)
-    rows = [[markdown_text([name]) for name in header], ["---"] * len(header), *([markdown_text(r[:1]) if re.search(r"[^\w ]", r[0]) else r[0], *r[1:]] for r in rows)]
-    signatures = [f"- {markdown_text([name])}: `{keys.replace('`', '')}`: `{text}`" for name, keys, text in signature_lines(systems)]
+    rows = [
+        [markdown_text([name]) for name in header],
+        ["---"] * len(header),
+        *([markdown_text(r[:1]) if re.search(r"[^\w ]", r[0]) else r[0], *r[1:]] for r in rows),
+    ]
+    signatures = [
+        f"- {markdown_text([name])}: `{keys.replace('`', '')}`: `{text}`"
+        for name, keys, text in signature_lines(systems)
+    ]
     return "\n".join([*(f"| {' | '.join(row)} |" for row in rows), "", NOTE, "", *signatures, ""])
 
 
@@ -62,7 +69,10 @@ def as_latex(systems: Sequence[Evaluation]) -> str:
 
 def as_json(systems: Sequence[Evaluation]) -> str:
     fields = ("name", "scores", "intervals", "signatures")
-    rows = [{name: getattr(system, name) for name in fields} | {"p_values": p} for system, p in zip(systems, p_values(systems))]
+    rows = [
+        {name: getattr(system, name) for name in fields} | {"p_values": p}
+        for system, p in zip(systems, p_values(systems))
+    ]
     return json.dumps(rows, indent=2) + "\n"
 
 

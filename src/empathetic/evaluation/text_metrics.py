@@ -29,7 +29,9 @@ class Distinct(SummedMetric):
 
     def of_whole_set(self, predictions: Sequence[str]) -> Scores:
         kinds = {"": normalised_words, "_tokens": word_tokens}
-        return {f"distinct_{n}{kind}": distinct(map(split, predictions), n) for kind, split in kinds.items() for n in (1, 2)}
+        return {
+            f"distinct_{n}{kind}": distinct(map(split, predictions), n) for kind, split in kinds.items() for n in (1, 2)
+        }
 
     def signature_of(self, key: str) -> str:
         return "words:tokens" if key.endswith("_tokens") else "words:normalised"
@@ -59,7 +61,9 @@ class Bleu(SummedMetric):
     def statistics(self, predictions: Sequence[Sequence[str]], references: Sequence[str]) -> Statistics:
         columns = {}
         for kind in SMOOTHINGS:
-            rows = [[reply_bleu(one, target, kind) for one in replies] for replies, target in zip(predictions, references)]
+            rows = [
+                [reply_bleu(one, target, kind) for one in replies] for replies, target in zip(predictions, references)
+            ]
             columns[f"bleu_precision{kind}"] = [sum(row) / len(row) for row in rows]
             columns[f"bleu_recall{kind}"] = [max(row) for row in rows]
         return averaged(**columns)
@@ -113,7 +117,10 @@ class BertScore(SummedMetric):
 
     def __init__(self, model: str = "roberta-large", **kwargs: Any) -> None:
         super().__init__(**kwargs)
-        self.model, self.signature = model, f"model:{model}|words:tokens|rescaled:yes|bert-score:{version('bert-score')}"
+        self.model, self.signature = (
+            model,
+            f"model:{model}|words:tokens|rescaled:yes|bert-score:{version('bert-score')}",
+        )
 
     def statistics(self, predictions: Sequence[str], references: Sequence[str]) -> Statistics:
         scorer = BERTScorer(self.model, lang="en", rescale_with_baseline=True, use_fast_tokenizer=True)

@@ -44,7 +44,10 @@ class Tone(SummedMetric):
     def statistics(self, predictions: Sequence[str], references: Sequence[str | None]) -> Statistics:
         emotions = [fold(name or "") for name in references]
         wrong = [100 * is_wrong_tone(*pair) for pair in zip(predictions, emotions)]
-        return {self.key: np.array(wrong), "count": np.array([name in NEGATIVE or name in POSITIVE for name in emotions])}
+        return {
+            self.key: np.array(wrong),
+            "count": np.array([name in NEGATIVE or name in POSITIVE for name in emotions]),
+        }
 
     def from_sums(self, sums: Statistics) -> Scores:
         return super().from_sums(sums) if sums["count"] else {}

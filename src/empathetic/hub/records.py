@@ -17,7 +17,9 @@ def read_record(folder: Path) -> dict:
 
 def card_for(folder: Path) -> bytes:
     is_bundled = folder.parent == FOLDER
-    return model_card(AutoConfig.from_pretrained(folder), read_record(folder), folder.name if is_bundled else None, is_bundled)
+    return model_card(
+        AutoConfig.from_pretrained(folder), read_record(folder), folder.name if is_bundled else None, is_bundled
+    )
 
 
 def record_scores(folder: Path, scores: dict[str, float], signatures: dict[str, str], scored_on: str) -> None:

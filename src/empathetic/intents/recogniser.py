@@ -24,9 +24,7 @@ SETTINGS = "recogniser.json"
 MAX_TOKENS = 128
 
 
-def load_encoder(
-    name: str, revision: str | None, num_labels: int
-) -> tuple[PreTrainedModel, PreTrainedTokenizerBase]:
+def load_encoder(name: str, revision: str | None, num_labels: int) -> tuple[PreTrainedModel, PreTrainedTokenizerBase]:
     with quiet():  # a new head is expected, and needs no report
         model = AutoModelForSequenceClassification.from_pretrained(
             name, revision=revision, num_labels=num_labels, use_safetensors=True

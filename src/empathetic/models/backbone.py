@@ -55,7 +55,11 @@ class PretrainedNetwork(nn.Module):
         return {"memory": context.last_hidden_state, "mask": context["mask"]} | gate
 
     def decode(
-        self, input_ids: Tensor, conditioning: Conditioning, cache: EncoderDecoderCache | None, lengths: list[int] | None
+        self,
+        input_ids: Tensor,
+        conditioning: Conditioning,
+        cache: EncoderDecoderCache | None,
+        lengths: list[int] | None,
     ) -> Tensor:
         if lengths:
             return decode_in_groups(self.decode, input_ids, conditioning, lengths)

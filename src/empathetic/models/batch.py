@@ -66,7 +66,9 @@ class Batch:
         emotions = None if options.emotion is None else [self.jobs[row].emotion for row in rows]
         settings = self.settings
         if banned_openings:
-            settings = settings | {"begin_suppress_tokens": [*settings.get("begin_suppress_tokens", ()), *banned_openings]}
+            settings = settings | {
+                "begin_suppress_tokens": [*settings.get("begin_suppress_tokens", ()), *banned_openings]
+            }
         if is_greedy(settings):
             intent = torch.tensor(intents, device=model.device) if intents else None
             conditioning = model.condition(context, intent, model.emotion_ids(emotions, context, len(rows)))
@@ -88,7 +90,9 @@ class Batch:
         if count := self.options.suggestions:
             return ranked[:count], ranked[count:]
         if job.intent == SAMPLE:
-            drawn = random.Random(job.seed).choices(self.allowed, [prior[i] + 1e-30 for i in self.allowed], k=self.draws)
+            drawn = random.Random(job.seed).choices(
+                self.allowed, [prior[i] + 1e-30 for i in self.allowed], k=self.draws
+            )
             return drawn, [intent for intent in ranked if intent not in drawn]
         return [intent for intent in (ranked if job.intent == ALL else [job.intent]) for _ in range(self.draws)], []
 

@@ -74,7 +74,7 @@ def usage(config: Any, name: str | None, bundled: bool) -> str:
     else:
         source = f'"{name}"' if name else '"."'
         note = "" if name else "  # this folder"
-        opening = f"from transformers import pipeline\n\npipe = pipeline(\"empathetic-reply\", {source}, trust_remote_code=True){note}"
+        opening = f'from transformers import pipeline\n\npipe = pipeline("empathetic-reply", {source}, trust_remote_code=True){note}'
     return f'```python\n{opening}\nprint(pipe("I failed my exam."{steering}))\n```'
 
 
@@ -97,14 +97,22 @@ def scores(record: dict[str, Any]) -> str:
     if "scores" not in record:
         return "No test score has been recorded for these weights. `empathetic evaluate --record` adds them."
     found, signatures = record["scores"], record["signatures"]
-    rows = [f"| {title} | {found[key]:.4g} | `{signatures[key].replace('|', ' ')}` |" for key, title in SCORES.items() if key in found]
+    rows = [
+        f"| {title} | {found[key]:.4g} | `{signatures[key].replace('|', ' ')}` |"
+        for key, title in SCORES.items()
+        if key in found
+    ]
     return "\n".join([f"On {record['scored_on']}.", "", "| Metric | Score | Protocol |", "|---|---|---|", *rows])
 
 
 def model_card(config: Any, record: dict[str, Any], name: str | None = None, bundled: bool = False) -> bytes:
     title = "EmpHi" if config.model_type == "emphi" else "EmpDGM"
     backbone, (licence_id, terms) = getattr(config, "backbone", None), licence(record)
-    dataset = (DIALOGUES_ID, "EmpatheticDialogues") if "EmpatheticDialogues" in record.get("scored_on", "") else ("custom", "Own data")
+    dataset = (
+        (DIALOGUES_ID, "EmpatheticDialogues")
+        if "EmpatheticDialogues" in record.get("scored_on", "")
+        else ("custom", "Own data")
+    )
     results = [
         EvalResult("text-generation", *dataset, key, round(record["scores"][key], 4), metric_name=metric)
         for key, metric in SCORES.items()

@@ -66,6 +66,10 @@ class CheckpointedModel(PreTrainedModel):
                 model, info = super().from_pretrained(source, *args, **kwargs)
         except SafetensorError as error:
             raise OSError(f"The weights in {source} are damaged or cut short ({error}).") from error
+        except RuntimeError as error:
+            if "ignore_mismatched_sizes" not in str(error):
+                raise
+            raise OSError(f"The weights in {source} have another shape than its config gives.") from error
         if (missing := sorted(info["missing_keys"])) and not allow_missing_weights:
             raise OSError(f"The checkpoint {source} lacks {len(missing)} of the model's weights, such as {missing[0]}.")
         if source is not None:
@@ -79,7 +83,9 @@ class CheckpointedModel(PreTrainedModel):
     def is_remote_code(cls) -> bool:
         return False  # or the stock method would copy part of the code, and write its own `auto_map`
 
-    def save_companions(self, folder: Path, tokenizer: PreTrainedTokenizerBase | None = None, name: str | None = None) -> None:
+    def save_companions(
+        self, folder: Path, tokenizer: PreTrainedTokenizerBase | None = None, name: str | None = None
+    ) -> None:
         """Writes all but the weights: the config, the code, the guard, the tokenizer, the record and the card."""
         write_companions(folder, self, tokenizer, name)
 
@@ -96,7 +102,9 @@ class CheckpointedModel(PreTrainedModel):
         folder = Path(save_directory)
         if folder.is_file():
             raise FileExistsError(f"{folder} is a file, and a model needs a folder.")
-        pushing = {name: kwargs.pop(name) for name in ("commit_message", "private", "token", "create_pr") if name in kwargs}
+        pushing = {
+            name: kwargs.pop(name) for name in ("commit_message", "private", "token", "create_pr") if name in kwargs
+        }
         repo_id, weights = kwargs.pop("repo_id", None), state_dict or self.state_dict()
         if all(value.dtype == torch.float32 and is_fp16_exact(value) for value in weights.values()):
             halves = {value.data_ptr(): value.half() for value in weights.values()}  # tied ones stay tied

@@ -75,7 +75,11 @@ def write_companions(folder: Path, model: Any, tokenizer: PreTrainedTokenizerBas
     record = model.current_record() | {"tokenizer_sha256": hashlib.sha256(own.get(TOKENIZER[0], b"")).hexdigest()}
     earlier = json.loads((folder / RECORD).read_bytes()) if (folder / RECORD).exists() else record
     # A tokenizer that the caller saved here stays, unless it came with another model.
-    if tokenizer or earlier.get("tokenizer_sha256") != record["tokenizer_sha256"] or not (folder / TOKENIZER[0]).exists():
+    if (
+        tokenizer
+        or earlier.get("tokenizer_sha256") != record["tokenizer_sha256"]
+        or not (folder / TOKENIZER[0]).exists()
+    ):
         files |= own
     files[RECORD] = (json.dumps(record, indent=2) + "\n").encode()
     if not (folder / CARD).exists() or is_generated((folder / CARD).read_bytes()):

@@ -48,6 +48,8 @@ class EmpDGMConfig(EmpatheticConfig):
         if not self.use_emotion and (self.use_decoupling or self.emotion_fusion != "none"):
             raise ValueError('`use_emotion=False` needs `use_decoupling=False` and `emotion_fusion="none"`.')
         if self.hidden_size % self.num_attention_heads:
-            raise ValueError(f"`hidden_size` {self.hidden_size} does not divide among {self.num_attention_heads} heads.")
+            raise ValueError(
+                f"`hidden_size` {self.hidden_size} does not divide among {self.num_attention_heads} heads."
+            )
         if not 0 < self.reconstruction_share <= 1:
             raise ValueError(f"`reconstruction_share` must be over 0 and at most 1, not {self.reconstruction_share}.")

@@ -12,14 +12,22 @@ from .modeling_base import EmpatheticModel
 # Settings that the loop follows, that have no effect on a reply, or that it can follow at one value.
 FOLLOWED = {"max_new_tokens", "no_repeat_ngram_size", "begin_suppress_tokens", "eos_token_id", "decoder_start_token_id"}
 IGNORED = {"bos_token_id", "pad_token_id", "use_cache"}
-ONLY = {"do_sample": False, "num_beams": 1, "num_return_sequences": 1, "output_attentions": False, "output_hidden_states": False}
+ONLY = {
+    "do_sample": False,
+    "num_beams": 1,
+    "num_return_sequences": 1,
+    "output_attentions": False,
+    "output_hidden_states": False,
+}
 FINISHED_SHARE = 0.2  # of the rows, at which removing the finished ones is worth copying the rest
 
 
 def is_greedy(settings: dict[str, Any]) -> bool:
     return (
         all(name in FOLLOWED or name in IGNORED or ONLY.get(name, ...) == value for name, value in settings.items())
-        and all(isinstance(settings.get(name), int) for name in ("max_new_tokens", "eos_token_id", "decoder_start_token_id"))
+        and all(
+            isinstance(settings.get(name), int) for name in ("max_new_tokens", "eos_token_id", "decoder_start_token_id")
+        )
         and settings["max_new_tokens"] > 0
     )
 

@@ -57,7 +57,9 @@ class CrisisDetector:
 
     def __init__(self, vocabulary: list[str], network: GuardNetwork) -> None:
         self.network = network.eval()
-        pieces = models.WordPiece({token: index for index, token in enumerate(vocabulary)}, unk_token=vocabulary[UNKNOWN])
+        pieces = models.WordPiece(
+            {token: index for index, token in enumerate(vocabulary)}, unk_token=vocabulary[UNKNOWN]
+        )
         self.tokenizer = Tokenizer(pieces)
         plain = [normalizers.NFKC(), normalizers.BertNormalizer(), normalizers.Replace("\u2019", "'")]
         self.tokenizer.normalizer = normalizers.Sequence([*plain, normalizers.Replace("'", "")])

@@ -55,7 +55,9 @@ def as_messages(conversation: str | Sequence[Mapping[str, Any]]) -> list[Message
         if role in SKIPPED_ROLES or is_tool_call(message):
             continue
         if role not in ("user", "assistant"):
-            raise ValueError(f"Unknown role {message['role']!r}. Choose from: user, assistant, {', '.join(SKIPPED_ROLES)}.")
+            raise ValueError(
+                f"Unknown role {message['role']!r}. Choose from: user, assistant, {', '.join(SKIPPED_ROLES)}."
+            )
         messages.append({"role": role, "content": message_text(message.get("content"))})
     if not any(message["role"] == "user" for message in messages):
         raise ValueError("The conversation has no message from the user.")

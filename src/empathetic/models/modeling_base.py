@@ -146,7 +146,9 @@ class EmpatheticModel(CheckpointedModel, GenerationMixin):
 
     def as_targets(self, labels: Tensor | None) -> Any:
         """The plain tokenizer ends a text as a user's turn. As a target, that text is a reply."""
-        return None if labels is None else labels.masked_fill(labels == self.config.user_role_id, self.config.eos_token_id)
+        return (
+            None if labels is None else labels.masked_fill(labels == self.config.user_role_id, self.config.eos_token_id)
+        )
 
     def prepare_decoder_input_ids_from_labels(self, labels: Tensor) -> Tensor:
         shifted = nn.functional.pad(self.as_targets(labels)[:, :-1], (1, 0), value=self.config.decoder_start_token_id)
@@ -180,7 +182,11 @@ class EmpatheticModel(CheckpointedModel, GenerationMixin):
         return context["input_ids"].new_full((len(context["mask"]), 1), self.config.decoder_start_token_id)
 
     def _get_logits_processor(
-        self, generation_config: GenerationConfig, model_kwargs: dict[str, Any], encoder_input_ids: Tensor, **kwargs: Any
+        self,
+        generation_config: GenerationConfig,
+        model_kwargs: dict[str, Any],
+        encoder_input_ids: Tensor,
+        **kwargs: Any,
     ) -> LogitsProcessorList:
         # This hook runs once, after the inputs are repeated for beams and returned sequences: the place to settle
         # each row's intent and emotion.

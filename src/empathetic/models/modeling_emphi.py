@@ -43,7 +43,10 @@ class EmpHiForConditionalGeneration(EmpatheticModel):
         self.copy = KeywordCopy(size, keywords, config.pad_token_id) if keywords and any(keywords) else None
         steering_size = config.label_size * (1 + config.use_intent)
         self.network = (PretrainedNetwork if config.backbone_config else RecurrentNetwork)(config, steering_size)
-        if not config.backbone_config:
+        if isinstance(self.network, PretrainedNetwork):  # transformers looks for tied weights only one level down
+            tied, prefix = self.network.backbone.all_tied_weights_keys, "network.backbone."
+            self._tied_weights_keys = {prefix + name: prefix + source for name, source in tied.items()}
+        else:
             self._tied_weights_keys = {"network.lm_head.weight": "network.embeddings.weight"}
         self.max_reply_length = self.network.max_reply_length
         self.post_init()

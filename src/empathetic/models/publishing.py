@@ -28,7 +28,9 @@ def explained(repo_id: str) -> Iterator[None]:
         yield
     except HfHubHTTPError as error:
         status = error.response.status_code
-        cause = CAUSES.get(status, f"the Hub answered {status} ({error.server_message or 'no reason given'}). Push again")
+        cause = CAUSES.get(
+            status, f"the Hub answered {status} ({error.server_message or 'no reason given'}). Push again"
+        )
         raise OSError(f"Could not push to {repo_id}: {cause}.") from error
     except Exception as error:
         # The client's connection errors are those of whichever HTTP library it is built on.

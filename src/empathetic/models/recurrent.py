@@ -64,7 +64,9 @@ class RecurrentNetwork(nn.Module):
         self.gates = Gates(size, 2 * size, steering_size) if config.use_gate else None
         # The first layer reads [word; context; emotion; intent]. The word's share of that map is `from_word`.
         self.from_word = nn.Linear(size, 3 * size, bias=False)
-        self.decoder = nn.ModuleList(GRUMaps(size if i else size + steering_size, size) for i in range(config.num_layers))
+        self.decoder = nn.ModuleList(
+            GRUMaps(size if i else size + steering_size, size) for i in range(config.num_layers)
+        )
         self.lm_head = nn.Linear(size, config.vocab_size)
         self.dropout = Dropout(config.dropout)
 
@@ -88,7 +90,11 @@ class RecurrentNetwork(nn.Module):
         return {"memory": memory, "memory_bias": bias[:, None], "first_state": context["state"]}
 
     def decode(
-        self, input_ids: Tensor, conditioning: Conditioning, cache: EncoderDecoderCache | None, lengths: list[int] | None
+        self,
+        input_ids: Tensor,
+        conditioning: Conditioning,
+        cache: EncoderDecoderCache | None,
+        lengths: list[int] | None,
     ) -> Tensor:
         """[batch, tokens, hidden]. Given falling `lengths`, rows leave the batch soon after they end."""
         slot = None if cache is None else cache.self_attention_cache.layers[0]

@@ -63,7 +63,9 @@ class ReplyOptions:
             is_list = isinstance(given, Sequence) and not isinstance(given, str)
             if is_list and len(given) != inputs:
                 count = "a stream of" if inputs is None else inputs
-                raise ValueError(f"`{name}` has {len(given)} entries for {count} input(s). Give one name, or one for each.")
+                raise ValueError(
+                    f"`{name}` has {len(given)} entries for {count} input(s). Give one name, or one for each."
+                )
         allowed = self.allowed(model.intents)
         for index in range(inputs or 1):
             self.emotion_of(index, model.config.emotions)

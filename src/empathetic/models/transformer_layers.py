@@ -15,7 +15,11 @@ class Attention(nn.Module):
     def __init__(self, config: EmpDGMConfig) -> None:
         super().__init__()
         size, self.heads = config.hidden_size, config.num_attention_heads
-        self.query, self.key_value, self.output = nn.Linear(size, size), nn.Linear(size, 2 * size), nn.Linear(size, size)
+        self.query, self.key_value, self.output = (
+            nn.Linear(size, size),
+            nn.Linear(size, 2 * size),
+            nn.Linear(size, size),
+        )
 
     def keys_and_values(self, states: Tensor) -> tuple[Tensor, ...]:
         """Both [batch, heads, tokens, head size]."""

@@ -24,7 +24,10 @@ from .recipes import recipe_named
 
 NO_REPEAT_NGRAM_SIZE = 3
 # Modules that have a row for each name in a list of the config's.
-LABELLED_ROWS = {"emotions": ("emotion_classifier", "emotion_embeddings", "discriminator.classifier"), "intents": ("prior", "intent_embeddings")}
+LABELLED_ROWS = {
+    "emotions": ("emotion_classifier", "emotion_embeddings", "discriminator.classifier"),
+    "intents": ("prior", "intent_embeddings"),
+}
 
 
 def parse_overrides(text: str | None, model_type: str) -> dict[str, Any]:
@@ -144,7 +147,11 @@ def fit_labels(model: Any, tokenizer: PreTrainedTokenizerBase, examples: Sequenc
     changes: dict[str, Any] = {"emotions": choose_emotions(examples, old.emotions)}
     if model.intents and (intents := choose_intents(examples, args.recogniser, old.intents)) != old.intents:
         keywords = own_keywords(examples, intents, args)
-        changes |= {"intents": intents, "keywords": keywords, "keyword_token_ids": keyword_token_ids(keywords, tokenizer)}
+        changes |= {
+            "intents": intents,
+            "keywords": keywords,
+            "keyword_token_ids": keyword_token_ids(keywords, tokenizer),
+        }
     changes |= parse_overrides(args.config_overrides, old.model_type)
     set_seed(args.seed)
     fitted = type(model)(type(old).from_dict(old.to_dict() | changes))

@@ -30,9 +30,7 @@ def fit_recogniser(splits: Mapping[str, Labelled], labels: Sequence[str], args: 
     name = args.backbone or ENCODER
     revision = current_commit(name)
     encoder, tokenizer = load_encoder(name, revision, len(labels))
-    lora = LoraConfig(
-        task_type="SEQ_CLS", r=args.lora_rank, lora_alpha=2 * args.lora_rank, target_modules="all-linear"
-    )
+    lora = LoraConfig(task_type="SEQ_CLS", r=args.lora_rank, lora_alpha=2 * args.lora_rank, target_modules="all-linear")
 
     def encode(rows: Labelled) -> list[dict[str, Any]]:
         ids = tokenizer([text for text, _ in rows], truncation=True, max_length=MAX_TOKENS)["input_ids"]

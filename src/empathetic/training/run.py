@@ -53,7 +53,9 @@ def prepare(
         labels["intent_labels"] = intent_distributions(examples, model.intents, recogniser)
     if is_training and args.teacher_weight and len(names_in(examples, "emotion")) > 1:
         gold = one_hot([row.get("emotion") for row in examples], emotions)
-        labels["emotion_labels"] = gold.lerp(teacher_labels(examples, emotions), args.teacher_weight) * gold.sum(1, True)
+        labels["emotion_labels"] = gold.lerp(teacher_labels(examples, emotions), args.teacher_weight) * gold.sum(
+            1, True
+        )
     return encode_examples(examples, model, tokenizer, **labels)
 
 

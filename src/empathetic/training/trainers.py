@@ -73,7 +73,9 @@ class ReplyTrainer(LengthGroupedTrainer):
                     f"The {broken[-1].replace('_', ' ')} is not a number at step {self.state.global_step + 1}. "
                     f"Checkpoints in {self.args.output_dir} are as they were. Try a lower --learning_rate."
                 )
-            for name, term in (terms | {name: 100 * hit.nanmean() for name, hit in hits(outputs, inputs).items()}).items():
+            for name, term in (
+                terms | {name: 100 * hit.nanmean() for name, hit in hits(outputs, inputs).items()}
+            ).items():
                 self.terms[name].append(term)
         return (outputs["loss"], outputs) if return_outputs else outputs["loss"]
 
@@ -82,7 +84,11 @@ class ReplyTrainer(LengthGroupedTrainer):
         inputs = self._prepare_inputs(inputs)
         loss, outputs = self.compute_loss(model, inputs, return_outputs=True)
         tokens = (inputs["labels"] != NO_LABEL).sum(1)
-        return loss, {"log_likelihood": outputs["reply_log_likelihood"], "tokens": tokens} | hits(outputs, inputs), tokens
+        return (
+            loss,
+            {"log_likelihood": outputs["reply_log_likelihood"], "tokens": tokens} | hits(outputs, inputs),
+            tokens,
+        )
 
     def log(self, logs: dict[str, float], start_time: float | None = None) -> None:
         if "loss" in logs:

@@ -1,0 +1,1 @@
+"""`make bench`. None of this is part of the tests."""

@@ -1,0 +1,60 @@
+"""`make reproduce`: trains and scores both papers' grids. Run it again to go on where it stopped."""
+
+import argparse
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+from transformers.trainer_utils import get_last_checkpoint
+
+TRANSFORMER = "use_decoupling=false,emotion_fusion=none"
+# A row's recipe, its config overrides, and its seed.
+GRID = {
+    "emphi": ("emphi-paper", "", 42),
+    "emphi-seed-2": ("emphi-paper", "", 2),
+    "emphi-no-intent": ("emphi-paper", "use_intent=false", 42),
+    "emphi-no-gate": ("emphi-paper", "use_gate=false", 42),
+    "emphi-no-copy": ("emphi-paper", "use_copy=false", 42),
+    "empdgm": ("empdgm-paper", "", 42),
+    "empdgm-no-decoupling": ("empdgm-paper", "use_decoupling=false", 42),
+    "empdgm-no-gated-fusion": ("empdgm-paper", "emotion_fusion=input", 42),
+    "multitask": ("empdgm-paper", TRANSFORMER, 42),
+    "transformer": ("empdgm-paper", f"{TRANSFORMER},use_emotion=false", 42),
+}
+CONVERGED = {"emphi-converged": GRID["emphi"], "empdgm-converged": GRID["empdgm"]}
+# Every row of the grid has this schedule. The converged rows keep the papers' own.
+SHORT = "--num_train_epochs 3 --per_device_train_batch_size 128 --learning_rate 2e-3 --lr_scheduler_type linear --warmup_steps 0.03 --muon"
+
+
+def empathetic(*args: object) -> None:
+    subprocess.run([sys.executable, "-m", "empathetic_cli", *map(str, args)], check=True)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(
+        description=__doc__, epilog="Other flags go to `empathetic train`.", allow_abbrev=False
+    )
+    parser.add_argument("--rows", nargs="+", choices=GRID | CONVERGED, default=list(GRID | CONVERGED))
+    parser.add_argument("--folder", type=Path, default=Path("runs/reproduce"))
+    parser.add_argument("--limit", type=int, help="examples of each split, for a trial")
+    args, flags = parser.parse_known_args()
+    limit, files = ["--limit", args.limit] if args.limit else [], []
+    for name in args.rows:
+        recipe, overrides, seed = (GRID | CONVERGED)[name]
+        folder, predictions = args.folder / name, args.folder / f"{name}.jsonl"
+        if not (folder / "training.json").exists():
+            resume = ["--resume_from_checkpoint", "last"] if folder.is_dir() and get_last_checkpoint(folder) else []
+            schedule = SHORT.split() if name in GRID else []
+            settings = ["--output_dir", folder, "--config_overrides", overrides, "--seed", seed, "--overwrite"]
+            empathetic("train", recipe, *settings, *schedule, *resume, *limit, *flags)
+        if not predictions.exists():
+            empathetic("evaluate", "--model", folder, "--save-predictions", predictions, *limit)
+        files.append(predictions)
+    if data := os.environ.get("EMPATHETIC_DATA"):
+        files += sorted(Path(data).glob("published-replies/*.jsonl"))
+    empathetic("evaluate", "--predictions", *files, "--report", args.folder / "report", *limit)
+
+
+if __name__ == "__main__":
+    main()
