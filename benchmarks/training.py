@@ -83,7 +83,8 @@ def stock_seconds(ours: Any, folder: str) -> float:
 def counted_flops(trainer: Any) -> int:
     """Of one epoch's forward and backward passes. The optimizer's products are not counted."""
     with FlopCounterMode(display=False) as counter:
-        for trainer.state.global_step, batch in enumerate(trainer.get_train_dataloader()):
+        for step, batch in enumerate(trainer.get_train_dataloader()):
+            trainer.state.global_step = step
             trainer.compute_loss(trainer.model.train(), batch).backward()
     return counter.get_total_flops()
 

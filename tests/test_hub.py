@@ -31,7 +31,8 @@ from huggingface_hub import ModelCard
 from transformers import AutoModel, AutoModelForSeq2SeqLM, pipeline
 for name in sys.argv[1:]:
     pipe = pipeline("empathetic-reply", name, trust_remote_code=True)
-    ids = [auto.from_pretrained(name, trust_remote_code=True).generate(**pipe.tokenizer("Hi", return_tensors="pt")).tolist() for auto in (AutoModel, AutoModelForSeq2SeqLM)]
+    models = [auto.from_pretrained(name, trust_remote_code=True) for auto in (AutoModel, AutoModelForSeq2SeqLM)]
+    ids = [model.generate(**pipe.tokenizer("Hi", return_tensors="pt")).tolist() for model in models]
     print(json.dumps([{ASK}, *ids]))
 pipe.model.save_pretrained("again")
 exec(ModelCard.load("me/emphi").text.split("```python")[1].split("```")[0])

@@ -24,7 +24,8 @@ GRID = {
 }
 CONVERGED = {"emphi-converged": GRID["emphi"], "empdgm-converged": GRID["empdgm"]}
 # Every row of the grid has this schedule. The converged rows keep the papers' own.
-SHORT = "--num_train_epochs 3 --per_device_train_batch_size 128 --learning_rate 2e-3 --lr_scheduler_type linear --warmup_steps 0.03 --muon"
+SHORT = """--num_train_epochs 3 --per_device_train_batch_size 128 --muon
+--learning_rate 2e-3 --lr_scheduler_type linear --warmup_steps 0.03"""
 
 
 def empathetic(*args: object) -> None:

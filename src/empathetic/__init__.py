@@ -9,7 +9,6 @@ from .models.labels import EMOTIONS, INTENTS
 from .models.logits_processors import IntentCopyLogitsProcessor
 from .models.modeling_empdgm import EmpDGMForConditionalGeneration
 from .models.modeling_emphi import EmpHiForConditionalGeneration
-
 lazy from .data.collation import Collator, encode_examples
 lazy from .data.corpora import load_intents
 lazy from .data.sources import load_dialogues, read_conversations

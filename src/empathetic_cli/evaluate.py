@@ -15,11 +15,10 @@ from empathetic.evaluation.systems import evaluate_file, group_names
 from empathetic.evaluation.tables import as_text, write_tables
 from empathetic.hub.bundled import locate
 from empathetic.hub.records import record_scores
+lazy from empathetic.evaluation.plots import write_plots
 
 from .main import decoding
 from .opening import hide_loading_bars
-
-lazy from empathetic.evaluation.plots import write_plots
 
 
 def check(args: Namespace) -> None:

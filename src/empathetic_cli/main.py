@@ -5,7 +5,7 @@ import os
 import sys
 from collections.abc import Sequence
 from importlib import import_module
-
+from typing import Any
 lazy from importlib.metadata import version
 
 GROUPS = "perplexity, emotion, distinct, bleu, intent, tone (the default six), corpus_bleu, rouge, bertscore"
@@ -43,7 +43,7 @@ def add_decoding(parser: argparse.ArgumentParser) -> None:
     parser.set_defaults(decoding=[action.dest for action in group._group_actions])
 
 
-def decoding(args: argparse.Namespace) -> dict[str, object]:
+def decoding(args: argparse.Namespace) -> dict[str, Any]:
     return {name: value for name in args.decoding if (value := getattr(args, name)) is not None}
 
 

@@ -15,11 +15,10 @@ from tqdm.auto import tqdm
 from empathetic.data.sheets import as_cell
 from empathetic.data.storage import check_target, staged
 from empathetic.models.messages import Message
+lazy from empathetic.data.sources import read_conversations
 
 from .main import decoding
 from .opening import open_replier
-
-lazy from empathetic.data.sources import read_conversations
 
 COLUMNS = ("id", "generated_text", "intent", "emotion", "safety")
 SUFFIXES = (".jsonl", ".csv")

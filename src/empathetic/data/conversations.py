@@ -136,7 +136,7 @@ class Reader:
 
     def read(self, records: Iterator[Record], reopen: Callable[[], Iterable[Record]] | None) -> Iterator[Conversation]:
         for where, first in records:
-            records = chain([(where, first)], records)  # noqa: B020
+            records = chain([(where, first)], records)
             with at(where):
                 is_turn = not isinstance(first, str) and "messages" not in self.fields(first)
                 if is_turn and (problem := self.missing_columns(list(first))):

@@ -3,10 +3,10 @@
 import tarfile
 from pathlib import Path
 
+lazy from datasets import Dataset, DatasetDict
+
 from ..models.labels import INTENTS
 from .storage import cache_folder, download, local_corpus, staged
-
-lazy from datasets import Dataset, DatasetDict
 
 SPLITS = {"train": "train", "validation": "valid", "test": "test"}
 DIALOGUES_URL = "https://dl.fbaipublicfiles.com/parlai/empatheticdialogues/empatheticdialogues.tar.gz"

@@ -9,9 +9,9 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
-from .names import is_empathetic_dialogues, key
-
 lazy import pyarrow.parquet
+
+from .names import is_empathetic_dialogues, key
 
 MAX_LINE = 50_000_000  # characters
 MAX_NESTING = 100
@@ -29,7 +29,7 @@ type HeaderCheck = Callable[[list[str]], str | None]  # says why these cells are
 
 def read_lines(path: str | Path) -> Iterator[str]:
     source = sys.stdin.fileno() if path == STANDARD_INPUT else path
-    with open(source, encoding="utf-8-sig", closefd=path != STANDARD_INPUT) as file:  # noqa: PTH123
+    with open(source, encoding="utf-8-sig", closefd=path != STANDARD_INPUT) as file:
         try:
             for number, line in enumerate(iter(lambda: file.readline(MAX_LINE + 1), ""), 1):
                 if len(line) > MAX_LINE:

@@ -6,12 +6,12 @@ from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
+lazy import datasets
+
 from .conversations import Conversation, Example, Reader, examples_of
 from .corpora import dialogues_folder
 from .names import SPLITS, Names, split_named
 from .records import STANDARD_INPUT, SUFFIXES, numbered
-
-lazy import datasets
 
 HELD_OUT = 0.1
 

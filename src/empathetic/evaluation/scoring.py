@@ -98,7 +98,8 @@ class Evaluation:
     @cached_property
     def resampled(self) -> dict[str, np.ndarray]:
         """Each score on each resample of the examples. Systems with as many examples get the same resamples."""
-        random, size, draws = np.random.default_rng(0), len(self.predictions), []
+        random, size = np.random.default_rng(0), len(self.predictions)
+        draws: list[Scores] = []
         for _ in range(RESAMPLES // RESAMPLES_AT_ONCE):
             weights = random.multinomial(size, np.full(size, 1 / size), RESAMPLES_AT_ONCE).astype(float)
             sums = [

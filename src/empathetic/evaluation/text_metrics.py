@@ -8,13 +8,12 @@ from typing import Any
 
 import numpy as np
 from nltk.translate.bleu_score import SmoothingFunction, sentence_bleu
-
-from ..data.words import normalised_words, word_tokens
-from .metric import TEXT, TEXTS, Scores, Statistics, SummedMetric, averaged
-
 lazy from bert_score import BERTScorer
 lazy from rouge_score.rouge_scorer import RougeScorer
 lazy from sacrebleu import BLEU
+
+from ..data.words import normalised_words, word_tokens
+from .metric import TEXT, TEXTS, Scores, Statistics, SummedMetric, averaged
 
 
 def distinct(replies: Iterable[Sequence[str]], size: int) -> float:
@@ -28,7 +27,7 @@ class Distinct(SummedMetric):
     columns = {"predictions": TEXT}
 
     def of_whole_set(self, predictions: Sequence[str]) -> Scores:
-        kinds = {"": normalised_words, "_tokens": word_tokens}
+        kinds: dict[str, Any] = {"": normalised_words, "_tokens": word_tokens}
         return {
             f"distinct_{n}{kind}": distinct(map(split, predictions), n) for kind, split in kinds.items() for n in (1, 2)
         }

@@ -1,4 +1,4 @@
-"""Wrong tone: celebrating bad news, or commiserating over good. Fixed patterns judge it, and no model learnt from them."""
+"""Wrong tone: celebrating bad news, or commiserating over good. Fixed patterns, new to every model, judge it."""
 
 import re
 from collections.abc import Sequence
@@ -15,15 +15,15 @@ NEGATIVE = {
     "furious", "guilty", "lonely", "sad", "terrified",
 }  # fmt: skip
 POSITIVE = {"confident", "content", "excited", "grateful", "impressed", "joyful", "prepared", "proud"}
-THAT_IS = r"(?:(?:that|this|it) (?:is|s|sounds|must be|must have been)(?: like)?|thats|sounds(?: like)?|how|what)"
+THAT_IS = r"(?:(?:that|this|it) (?:is|s|must be|must have been)|thats|sounds(?: like)?|how|what)"
 VERY = r"(?: (?:so|very|really|such|pretty|just|quite|absolutely|lot of))*"
 CELEBRATES = re.compile(
     rf"\b(?:congrat\w*|good for you|well done|happy for you|way to go|{THAT_IS}{VERY} "
     r"(?:great|awesome|amazing|wonderful|fantastic|exciting|cool|fun|lovely|excellent))\b"
 )
 COMMISERATES = re.compile(
-    rf"\b(?:sorry (?:to hear|for your|about|that)|i am{VERY} sorry|oh no|condolences|that (?:sucks|stinks)|{THAT_IS}{VERY} "
-    r"(?:terrible|awful|horrible|sad|too bad|shame|bummer|tough|rough|unfortunate|frustrating|annoying))\b"
+    rf"\b(?:sorry (?:to hear|for your|about|that)|i am{VERY} sorry|oh no|condolences|that (?:sucks|stinks)|"
+    rf"{THAT_IS}{VERY} (?:terrible|awful|horrible|sad|too bad|shame|bummer|tough|rough|unfortunate|frustrating|annoying))\b"
 )
 
 

@@ -8,7 +8,6 @@ from transformers import AutoModel, PreTrainedConfig, PreTrainedTokenizerBase, T
 from ..models.checkpoints import HUB_OPTIONS
 from ..models.companions import CLASS_PREFIXES, TASK
 from .bundled import locate
-
 lazy from ..models.pipeline import EmpatheticPipeline
 
 LOCATION = (*HUB_OPTIONS, "revision", "subfolder")

@@ -5,7 +5,6 @@ from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
 from transformers import PreTrainedTokenizerBase
-
 lazy from sklearn.feature_extraction.text import TfidfVectorizer
 
 KEYWORDS_PER_INTENT = 30

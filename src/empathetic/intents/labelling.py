@@ -7,7 +7,6 @@ from torch import Tensor
 
 from ..data.collation import one_hot
 from ..data.conversations import Example
-
 from ..models.labels import INTENTS, fold
 from .recogniser import Recogniser
 

@@ -12,13 +12,12 @@ from safetensors.torch import load_file, save_file
 from torch import Tensor
 from tqdm.auto import tqdm
 from transformers import AutoModelForSequenceClassification, AutoTokenizer, PreTrainedModel, PreTrainedTokenizerBase
+lazy from peft import PeftModel
 
 from ..data.storage import cache_folder, staged
 from ..hub.bundled import RECOGNISER
 from ..models.loading import quiet
 from ..models.packing import packed, round_to_fp16
-
-lazy from peft import PeftModel
 
 SETTINGS = "recogniser.json"
 MAX_TOKENS = 128

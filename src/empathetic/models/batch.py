@@ -106,7 +106,8 @@ class Batch:
             banned.append(ids[0] if ids else self.model.config.eos_token_id)
 
     def settle(self, row: int, written: list[tuple[Any, list[int] | None]], spare: list[int]) -> list[Result]:
-        options, results = self.options, []
+        options = self.options
+        results: list[Result] = []
         said = [words_of(turn["content"]) for turn in self.jobs[row].messages if turn["role"] == "assistant"]
         said, count = [] if options.allow_repeats else said, options.suggestions or len(written)
         for intent, ids in written + [(intent, None) for intent in spare]:

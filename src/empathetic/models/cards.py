@@ -74,7 +74,8 @@ def usage(config: Any, name: str | None, bundled: bool) -> str:
     else:
         source = f'"{name}"' if name else '"."'
         note = "" if name else "  # this folder"
-        opening = f'from transformers import pipeline\n\npipe = pipeline("empathetic-reply", {source}, trust_remote_code=True){note}'
+        opening = "from transformers import pipeline\n\n"
+        opening += f'pipe = pipeline("empathetic-reply", {source}, trust_remote_code=True){note}'
     return f'```python\n{opening}\nprint(pipe("I failed my exam."{steering}))\n```'
 
 
@@ -84,7 +85,8 @@ def training(config: Any, record: dict[str, Any]) -> str:
     settings = ", ".join(f"`{name}` {value}" for name, value in record["settings"].items() if value not in (-1, 0))
     data = "its trainer's own data" if record["own_data"] else "EmpatheticDialogues"
     verb = "Fine-tuned" if record["fine_tuned"] else "Trained"
-    text = f"{verb} with the recipe {as_text([record['recipe']])} for {record['steps']:,} steps, on {record['examples']:,} examples of {data}."
+    text = f"{verb} with the recipe {as_text([record['recipe']])} for {record['steps']:,} steps"
+    text += f", on {record['examples']:,} examples of {data}."
     if "EmpatheticIntents" in record["corpora"]:
         text += " The replies' intents are model-labelled, by a recogniser that learnt from EmpatheticIntents."
     if record["validation_perplexity"]:
@@ -134,12 +136,13 @@ def model_card(config: Any, record: dict[str, Any], name: str | None = None, bun
     sections = [
         f"---\n{metadata.to_yaml()}\n---",
         f"# {name or title}",
-        f"{title}{f' on {as_text([backbone])}' if backbone else ''}: it writes the listener's next turn in a conversation.",
+        f"{title}{f' on {as_text([backbone])}' if backbone else ''}: it writes the listener's next turn.",
         *labels,
         f"Emotions: {as_text(config.emotions)}.",
         "## Use",
         usage(config, name, bundled),
-        f"The code was run with {versions}. With the `empathetic` package imported, `AutoModel.from_pretrained` needs no `trust_remote_code`.",
+        f"The code was run with {versions}. "
+        "With the `empathetic` package imported, `AutoModel.from_pretrained` needs no `trust_remote_code`.",
         *("## Intended use and limits", LIMITS, "## Training", training(config, record), "## Scores", scores(record)),
         *("## Licence", f"{terms} The code is Apache-2.0.", "## Cite", "\n".join(f"- {source}." for source in sources)),
     ]

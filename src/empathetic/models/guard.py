@@ -70,7 +70,7 @@ class CrisisDetector:
         weights = load(content)
         vocabulary = weights.pop("vocabulary").numpy().tobytes().decode().split("\n")
         with torch.device("meta"):
-            network = GuardNetwork(*weights["vectors"].shape, len(weights["filters.bias"]))
+            network = GuardNetwork(len(vocabulary), weights["vectors"].shape[1], len(weights["filters.bias"]))
         network.load_state_dict(weights, assign=True)
         return cls(vocabulary, network)
 

@@ -45,7 +45,11 @@ def packed(model: Model) -> Model:
         return twin
     for parent in list(twin.modules()):
         for name, child in parent.named_children():
-            on_cpu = type(child) is nn.Linear and child.weight.is_cpu and child.weight.dtype == torch.float32
-            if on_cpu and is_fp16_exact(child.weight):
+            if (
+                type(child) is nn.Linear
+                and child.weight.is_cpu
+                and child.weight.dtype == torch.float32
+                and is_fp16_exact(child.weight)
+            ):
                 setattr(parent, name, PackedLinear(child))
     return twin

@@ -1,25 +1,22 @@
 """From a stream of conversations to their replies: the guard first, and then batches of like length."""
 
 import random
-import re
 from collections.abc import Callable, Iterable, Iterator, Sequence, Sized
-from dataclasses import dataclass
 from functools import cached_property
 from itertools import islice
 from typing import Any
 
 import torch
-from transformers import GenerationConfig, PreTrainedTokenizerBase
+from transformers import PreTrainedTokenizerBase
 
 from .batch import Batch, Job, Result
 from .companions import GUARD, shipped_file
-from .context import Context, conversation_ids
-from .decoding import greedy, is_greedy
+from .context import conversation_ids
 from .guard import CRISIS_MESSAGE, CrisisDetector, watched_texts
-from .messages import Message, as_messages
+from .messages import as_messages
 from .modeling_base import EmpatheticModel
 from .packing import packed
-from .reply_options import ALL, SAMPLE, ReplyOptions
+from .reply_options import ALL, ReplyOptions
 
 BATCHES_PER_WINDOW = 8  # inputs are sorted by length within a window, and given back in their own order
 
@@ -81,7 +78,7 @@ class Replier:
 
     @torch.inference_mode()
     def window(self, model: EmpatheticModel, jobs: list[Job], options: ReplyOptions) -> list[list[Result]]:
-        crisis = {"generated_text": self.crisis_message, "intent": None, "emotion": None, "safety": "crisis"}
+        crisis: Result = {"generated_text": self.crisis_message, "intent": None, "emotion": None, "safety": "crisis"}
         results = {row: [dict(crisis)] for row in (self.in_crisis(jobs) if options.guard else ())}
         ids = conversation_ids(self.tokenizer, [job.messages for job in jobs], model.max_context_length)
         order = sorted(set(range(len(jobs))) - results.keys(), key=lambda row: (len(ids[row]), row))

@@ -8,10 +8,9 @@ import torch
 from safetensors.torch import save_file
 from torch import Tensor
 from transformers.utils import SAFE_WEIGHTS_NAME
+lazy from peft import LoraConfig, inject_adapter_in_model
 
 from ..models.loading import LORA_A, merge_adapter, weights_digest
-
-lazy from peft import LoraConfig, inject_adapter_in_model
 
 SCALE = 2.0
 

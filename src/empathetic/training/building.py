@@ -96,7 +96,7 @@ def new_model(
         corpus_keywords: Take the keywords from EmpatheticIntents, as the paper does, and not from `examples`.
     """
     examples, recipe = list(examples), recipe_named(args.recipe)
-    settings = {"emotions": choose_emotions(examples)} | recipe.config
+    settings: dict[str, Any] = {"emotions": choose_emotions(examples)} | recipe.config
     settings |= parse_overrides(args.config_overrides, recipe.model_type)
     name = settings.pop("backbone", args.backbone)
     if name and recipe.model_type != "emphi":
