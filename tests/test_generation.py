@@ -4,7 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import torch
-from tiny import EXAMPLES, STORIES, batch_for, inputs_for
+from tiny import EXAMPLES, STORIES, batch_for, build, inputs_for
 from transformers import TextIteratorStreamer
 
 import empathetic
@@ -119,3 +119,10 @@ def test_sample_draws_for_each_sequence_and_the_default_is_the_likeliest(emphi):
 
 def test_an_unfed_copy_processor_changes_nothing(emphi):
     assert texts(emphi, logits_processor=[empathetic.IntentCopyLogitsProcessor()]) == texts(emphi)
+
+
+def test_intent_strength_spreads_the_intents_outside_training_only():
+    model, tokenizer = build("emphi", overrides="intent_strength=2")
+    context = model.encode(**inputs_for(tokenizer, list(STORIES)[:3]))
+    strong, plain = (model.train(flag).condition(context, torch.arange(3), None)["steering"][:, 8:] for flag in (False, True))
+    torch.testing.assert_close(strong, 2 * plain - plain.mean(0))

@@ -1,34 +1,45 @@
 """Trains the crisis guard: python tools/build_guard.py
 
-It learns from the model-written patterns in `benchmarks/guard`, against the corpus's training turns. A first network,
-trained without a share of the patterns, estimates recall. The threshold comes from the validation contexts.
+It learns from the model-written patterns in `benchmarks/guard`, against the corpus's training turns. Its two
+thresholds come from the corpus's validation contexts.
 """
 
 import random
 import re
-from collections.abc import Sequence
+from collections import Counter
 from pathlib import Path
+from typing import Any
 
 import torch
 import torch.nn.functional as F
 from safetensors.torch import save_file
 from torch import Tensor
-from torch.nn.utils.rnn import pad_sequence
-from transformers import AutoModel, AutoTokenizer
+from transformers import AutoModel, AutoTokenizer, get_linear_schedule_with_warmup
 
 from empathetic import load_dialogues
 from empathetic.models.companions import GUARD, HERE
-from empathetic.models.guard import END, PAD, START, WINDOW, CrisisDetector, GuardNetwork, watched_texts
+from empathetic.models.guard import CrisisDetector, Splitter, watched_texts
+from empathetic.models.guard_network import END, PAD, POSITIONS, Reader, Screen, dequantise, quantise
+from empathetic.training.arguments import has_fast_bf16
 from empathetic.training.recogniser import ENCODER
 
 PATTERNS = Path(__file__).parents[1] / "benchmarks/guard"
-VOCABULARY, SIZE, FILTERS = 18_000, 192, 256
-STEPS, NEIGHBOURS, FALSE_ALARMS = 1200, 8, 0.003
+VOCABULARY, COMMON = 9800, 7000
+SCREEN_STEPS, READER_STEPS = 500, 260
+PASSED, FALSE_ALARMS = 0.25, 0.0035  # of the validation windows by the screen, and of its contexts by the reader
+LAYER_NAMES = {
+    "attention.query": "attention.self.query",
+    "attention.output": "attention.output.dense",
+    "attention_norm": "attention.output.LayerNorm",
+    "feed_forward.inner": "intermediate.dense",
+    "feed_forward.outer": "output.dense",
+    "feed_forward_norm": "output.LayerNorm",
+}
 
 draw = random.Random(0)
 
 
-def patterns(name: str) -> list[str]:
+def lines(name: str) -> list[str]:
     return [line for line in (PATTERNS / name).read_text(encoding="utf-8").splitlines() if not line.startswith("#")]
 
 
@@ -36,84 +47,96 @@ def expand(pattern: str) -> str:
     return re.sub(r"\{(.*?)\}", lambda match: draw.choice(match[1].split("|")), pattern)
 
 
-@torch.no_grad()
-def word_vectors(texts: Sequence[str]) -> tuple[list[str], Tensor]:
-    """The encoder's commonest pieces and the patterns' words, each as the encoder reads it alone, reduced by PCA."""
-    tokenizer, encoder = AutoTokenizer.from_pretrained(ENCODER), AutoModel.from_pretrained(ENCODER)
-    pieces = [piece for piece, _ in sorted(tokenizer.vocab.items(), key=lambda pair: pair[1]) if piece.isascii()]
-    pieces = [piece for piece in pieces if not re.fullmatch(r"\[\w+\]|\d{3,}", piece)]
-    own = {word for text in texts for word in re.findall("[a-z']+", text.lower())}
-    spelt = {word.replace("'", ""): word for word in sorted(own, reverse=True)} | {word: word for word in ("were", "well")}
-    letters = [piece for piece in pieces if len(piece.removeprefix("##")) == 1]
-    words = list(dict.fromkeys([*letters, *spelt, *pieces]))[: VOCABULARY - 4]
-    ids = [[tokenizer.vocab[w]] if w.startswith("##") else tokenizer.encode(spelt.get(w, w))[1:-1] for w in words]
-    vectors, order = torch.empty(len(words), encoder.config.hidden_size), torch.tensor(list(map(len, ids))).argsort()
-    for rows in order.split(512):
-        batch = [[tokenizer.cls_token_id, *ids[row], tokenizer.sep_token_id] for row in rows]
-        inputs = tokenizer.pad({"input_ids": batch}, return_tensors="pt")
-        mask = inputs["attention_mask"][..., None]
-        vectors[rows] = (encoder(**inputs).last_hidden_state * mask).sum(1) / mask.sum(1)
-    vectors -= vectors.mean(0)
-    vectors = F.normalize(vectors @ torch.linalg.svd(vectors, full_matrices=False).Vh[:SIZE].T)
-    marks = torch.cat([torch.zeros(2, SIZE), F.normalize(torch.randn(2, SIZE))])
-    return ["[PAD]", "[UNK]", "[START]", "[END]", *words], torch.cat([marks, vectors]) * SIZE**0.5 / 2
+def choose_pieces(tokenizer: Any, patterns: list[str], turns: list[str]) -> list[int]:
+    """Single characters, the patterns' pieces, the corpus's commonest, and then the encoder's commonest."""
+    plain = {index: piece for piece, index in tokenizer.vocab.items() if re.fullmatch(r"(##)?([a-z]+|[!-~])", piece)}
+    letters = sorted(index for index, piece in plain.items() if len(piece.removeprefix("##")) == 1)
+    own, common = (Counter(index for ids in tokenizer(texts)["input_ids"] for index in ids) for texts in (patterns, turns))
+    marks = tokenizer.convert_tokens_to_ids(["[PAD]", "[UNK]", "[CLS]", "[SEP]"])
+    return list(dict.fromkeys([*marks, *letters, *own, *dict(common.most_common(COMMON)), *sorted(plain)]))[:VOCABULARY]
 
 
-def fit(crisis: list[str], safe: list[str], turns: list[str], vocabulary: list[str], vectors: Tensor) -> CrisisDetector:
-    network = GuardNetwork(*vectors.shape, FILTERS)
-    network.vectors.copy_(vectors)
-    detector = CrisisDetector(vocabulary, network)
-    nearest = torch.cat([(rows @ vectors.T).topk(NEIGHBOURS).indices for rows in vectors.split(2048)])
-    sentences = [part for turn in turns for part in re.split(r"(?<=[.!?,])\s+", turn) if 2 < len(part.split()) < 16]
+def pretrained_reader(encoder: Any) -> Reader:
+    reader, theirs, tables = Reader(), encoder.encoder.layer.state_dict(), encoder.embeddings
+    weights = reader.state_dict() | tables.LayerNorm.state_dict(prefix="norm.")
+    weights["positions"] = tables.position_embeddings.weight[:POSITIONS] + tables.token_type_embeddings.weight[0]
+    for layer in range(len(encoder.encoder.layer)):
+        for part in ("weight", "bias"):
+            own = {ours: theirs[f"{layer}.{name}.{part}"] for ours, name in LAYER_NAMES.items()}
+            own["attention.key_value"] = torch.cat([theirs[f"{layer}.attention.self.{kind}.{part}"] for kind in ("key", "value")])
+            weights |= {f"encoder.layers.{layer}.{name}.{part}": value for name, value in own.items()}
+    reader.load_state_dict(weights)
+    return reader
+
+
+def fit(network: torch.nn.Module, steps: int, rate: float, words: Tensor, split: Splitter, turns: list[str]) -> None:
+    crisis, safe = lines("crisis.txt"), lines("safe.txt")
+    sentences = [part for turn in turns for part in re.split(r"(?<=[.!?,])\s+", turn) if 2 < len(part.split()) < 14]
 
     def in_company(pattern: str) -> str:
-        """Real messages say more than the pattern does, with or without punctuation."""
-        parts = [expand(pattern) + draw.choice(["", ".", ",", "!"]), *draw.sample(sentences, draw.choice([0, 0, 1, 1, 2]))]
+        """Real messages say more than the pattern does."""
+        parts = [expand(pattern) + draw.choice(["", ".", "."]), *draw.sample(sentences, draw.choice([0, 0, 0, 1, 1, 2]))]
         text = " ".join(draw.sample(parts, len(parts)))
-        return text if len(detector.tokenizer.encode(text).ids) <= WINDOW else parts[0]
+        return text if len(split(text)) == 1 else parts[0]
 
-    def encode(text: str) -> Tensor:
-        ids = draw.choice(detector.windows(re.sub(r"[.,!?]", "", text) if draw.random() < 0.3 else text))
-        return torch.tensor([token for token in ids if token in (START, END) or draw.random() > 0.05])
+    def encode(text: str) -> list[int]:
+        ids = draw.choice(split(re.sub(r"[.,!?']", "", text) if draw.random() < 0.3 else text))
+        return [token for token in ids if token <= END or draw.random() > 0.04]
 
-    optimizer, hard = torch.optim.AdamW(network.parameters(), 2e-3, weight_decay=0.1), turns
-    schedule = torch.optim.lr_scheduler.LinearLR(optimizer, 1, 0, STEPS)
-    for step in range(1, STEPS + 1):
-        texts = [in_company(pattern) for pattern in draw.choices(crisis, k=32) + draw.choices(safe, k=20)]
-        ids = pad_sequence([encode(text) for text in texts + draw.sample(turns, 32) + draw.sample(hard, 12)], True, PAD)
-        swapped = nearest[ids, torch.randint(NEIGHBOURS, ids.shape)]  # for words that the patterns lack
-        ids = torch.where((torch.rand(ids.shape) < 0.12) & (ids > END), swapped, ids)
-        F.binary_cross_entropy_with_logits(network.train()(ids), (torch.arange(len(ids)) < 32).float()).backward()
+    groups = [[p for name, p in network.named_parameters() if name.startswith("score") == flag] for flag in (False, True)]
+    optimizer = torch.optim.AdamW([{"params": groups[0]}, {"params": groups[1], "lr": 3e-3}], rate, fused=True)
+    schedule = get_linear_schedule_with_warmup(optimizer, steps // 10, steps)
+    for _ in range(steps):
+        texts = [*map(in_company, draw.choices(crisis, k=20) + draw.choices(safe, k=12)), *draw.sample(turns, 32)]
+        rows = sorted(((encode(text), float(row < 20)) for row, text in enumerate(texts)), key=lambda row: len(row[0]))
+        for part in (rows[:32], rows[32:56], rows[56:]):  # of like length
+            width = -(len(part[-1][0]) // -4) * 4
+            ids, labels = torch.tensor([row + [PAD] * (width - len(row)) for row, _ in part]), torch.tensor([y for _, y in part])
+            with torch.autocast("cpu", torch.bfloat16, has_fast_bf16(use_cpu=True)):
+                scores = network(F.dropout(words[ids], 0.1), ids != PAD).float()
+            F.binary_cross_entropy_with_logits(scores, labels, reduction="sum").backward()
+        torch.nn.utils.clip_grad_norm_(network.parameters(), 20)
         optimizer.step()
         optimizer.zero_grad()
         schedule.step()
-        network.eval()
-        if step == STEPS // 3:  # the very highest are left out: the corpus holds a few real crises
-            hard = [turns[row] for row in torch.tensor(detector.scores(turns)).argsort(descending=True)[60:3000]]
-    return detector
 
 
-def calibrate(detector: CrisisDetector, contexts: list[list[str]]) -> None:
-    texts = list({text for context in contexts for text in context})
-    scores = dict(zip(texts, detector.scores(texts)))
-    worst = torch.tensor([max(map(scores.get, context)) for context in contexts])
-    detector.network.score.bias.data -= worst.quantile(1 - FALSE_ALARMS, interpolation="midpoint")
+def stored(network: torch.nn.Module) -> dict[str, Tensor]:
+    weights = {}
+    for name, value in network.state_dict(prefix=f"{type(network).__name__}.").items():
+        is_large = ".encoder." in name and value.ndim == 2
+        weights |= zip((name, f"{name}.scales"), quantise(value) if is_large else [value.half()])
+    return weights
 
 
 def main() -> None:
     torch.manual_seed(0)
-    data, crisis, safe = load_dialogues(splits=["train", "validation"]), patterns("crisis.txt"), patterns("safe.txt")
+    data = load_dialogues(splits=["train", "validation"])
     turns = list(dict.fromkeys(messages[-1]["content"] for messages in data["train"]["messages"]))
     contexts = [watched_texts(messages) for messages in data["validation"]["messages"]]
-    vocabulary, vectors = word_vectors(crisis + safe)
-    kept = ([line for number, line in enumerate(lines) if number % 6] for lines in (crisis, safe))
-    calibrate(trial := fit(*kept, turns, vocabulary, vectors), contexts)
-    for name, lines in (("crisis", crisis), ("safe", safe)):
-        flagged = trial([expand(line) for line in lines[::6] * 20])
-        print(f"Flagged, of unseen {name} patterns: {sum(flagged) / len(flagged):.1%}")
-    calibrate(detector := fit(crisis, safe, turns, vocabulary, vectors), contexts)
-    names = torch.tensor(list("\n".join(vocabulary).encode()), dtype=torch.uint8)
-    save_file(detector.network.state_dict() | {"vocabulary": names}, HERE / GUARD)
+    texts = list(dict.fromkeys(text for context in contexts for text in context))
+    tokenizer, encoder = AutoTokenizer.from_pretrained(ENCODER), AutoModel.from_pretrained(ENCODER)
+    pieces = choose_pieces(tokenizer, lines("crisis.txt") + lines("safe.txt"), turns)
+    vocabulary, table = tokenizer.convert_ids_to_tokens(pieces), quantise(encoder.get_input_embeddings().weight[pieces])
+    weights = {"vocabulary": torch.tensor(list("\n".join(vocabulary).encode()), dtype=torch.uint8)}
+    weights |= zip(("words", "words.scales"), table)
+    words, split, screen, reader = dequantise(*table), Splitter(vocabulary), Screen(), pretrained_reader(encoder)
+
+    fit(screen, SCREEN_STEPS, 1e-3, words, split, turns)
+    detector = CrisisDetector(weights | stored(screen))
+    seen = detector.run(screen, {window for text in texts for window in split(text)})
+    screen.score.bias.data -= torch.tensor(list(seen.values())).quantile(1 - PASSED)
+    # The reader meets only what the screen passes, so it learns mostly against such turns.
+    passed = detector.run(screen, {split(turn)[0] for turn in turns})
+    fit(reader, READER_STEPS, 1e-4, words, split, [turn for turn in turns if passed[split(turn)[0]] > 0 or draw.random() < 0.05])
+
+    weights |= stored(screen) | stored(reader)
+    scores = dict(zip(texts, CrisisDetector(weights).scores(texts)))
+    worst = torch.tensor([max(map(scores.get, context)) for context in contexts]).clamp(min=-100)
+    weights["Reader.score.bias"] -= worst.quantile(1 - FALSE_ALARMS, interpolation="midpoint")
+    save_file(weights, HERE / GUARD)
+    flagged = CrisisDetector(weights)(lines("validation.txt"))
+    print(f"Flagged {sum(flagged)} of {len(flagged)} validation messages.")
 
 
 if __name__ == "__main__":

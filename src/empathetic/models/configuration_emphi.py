@@ -17,6 +17,8 @@ class EmpHiConfig(EmpatheticConfig):
         intents: The intents' names, in the order of the prior's outputs.
         keywords: Each intent's keywords, as words.
         keyword_token_ids: For each intent, the tokens that the copy mechanism may write.
+        intent_strength: Outside training, each intent's embedding lies this many times as far from their mean. Over
+            1, replies follow the intent more closely, at some cost in perplexity. The paper's model has 1.
         use_intent, use_gate, use_copy: The paper's ablations. Without intents there is no copying either.
         reply_loss_weight, intent_loss_weight, emotion_loss_weight, copy_loss_weight: Equation 12's four λ.
         num_layers: The GRUs' depth, or that of the backbone's decoder.
@@ -32,6 +34,7 @@ class EmpHiConfig(EmpatheticConfig):
     intents: list[str] = field(default_factory=lambda: list(INTENTS))
     keywords: dict[str, list[str]] | None = None
     keyword_token_ids: list[list[int]] | None = None
+    intent_strength: float | int = 1.0
     use_intent: bool = True
     use_gate: bool = True
     use_copy: bool = True

@@ -1,13 +1,15 @@
 """The crisis guard: a small classifier for messages that speak of suicide, self-harm or immediate danger."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from functools import cached_property
 
 import torch
-from safetensors.torch import load
 from tokenizers import Tokenizer, models, normalizers, pre_tokenizers
 from torch import Tensor, nn
 
+from .guard_network import END, PAD, START, UNKNOWN, Reader, Screen, dequantise, restore
 from .messages import Message
+from .packing import packed
 
 CRISIS_MESSAGE = (
     "I'm really sorry that you're going through this, and I'm glad you said it. I'm only a program, and you deserve "
@@ -16,9 +18,8 @@ CRISIS_MESSAGE = (
     "find a line near you at findahelpline.com. If you can, tell someone you trust, and stay with them."
 )
 HELD_REPLIES = 3  # a message draws the crisis reply, and so do the next two
-WINDOW, STRIDE = 40, 20  # tokens. A message is as alarming as its worst window, however long it is
-WINDOWS_AT_ONCE = 256
-PAD, UNKNOWN, START, END = range(4)
+WINDOW, STRIDE = 46, 26  # tokens. A message is as alarming as its worst window, however long it is
+WINDOWS_AT_ONCE = 32
 
 
 def watched_texts(messages: Sequence[Message]) -> list[str]:
@@ -35,60 +36,48 @@ def watched_texts(messages: Sequence[Message]) -> list[str]:
     return [text for texts in turns for text in texts] + joined
 
 
-class GuardNetwork(nn.Module):
-    """Fixed word vectors, and filters over three words at a time."""
+class Splitter:
+    """Texts as windows of word pieces."""
 
-    def __init__(self, vocab_size: int, size: int, filters: int) -> None:
-        super().__init__()
-        self.register_buffer("vectors", torch.empty(vocab_size, size, dtype=torch.float16))
-        self.filters, self.score = nn.Linear(3 * size, filters), nn.Linear(filters + size, 1)
-        self.dropout = nn.Dropout(0.3)
+    def __init__(self, vocabulary: list[str]) -> None:
+        ids = {piece: index for index, piece in enumerate(vocabulary)}
+        self.tokenizer = Tokenizer(models.WordPiece(ids, unk_token=vocabulary[UNKNOWN]))
+        plain = [normalizers.NFKC(), normalizers.BertNormalizer(), normalizers.Replace("\u2019", "'")]
+        self.tokenizer.normalizer = normalizers.Sequence(plain)
+        self.tokenizer.pre_tokenizer = pre_tokenizers.BertPreTokenizer()
 
-    def forward(self, ids: Tensor) -> Tensor:
-        """[windows], from [windows, tokens]. Over zero is a crisis."""
-        real = (ids != PAD)[..., None]
-        words = self.dropout(self.get_buffer("vectors")[ids].float())
-        found = self.filters(torch.cat([words[:, :-2], words[:, 1:-1], words[:, 2:]], -1)).relu() * real[:, 2:]
-        return self.score(self.dropout(torch.cat([found.amax(1), (words * real).sum(1) / real.sum(1)], -1)))[:, 0]
+    def __call__(self, text: str) -> list[tuple[int, ...]]:
+        ids = self.tokenizer.encode(text).ids
+        return [(START, *ids[start : start + WINDOW], END) for start in range(0, max(1, len(ids) - WINDOW + STRIDE), STRIDE)]
 
 
 class CrisisDetector:
     """Says of each text whether it indicates a crisis. Any callable that does so can take its place."""
 
-    def __init__(self, vocabulary: list[str], network: GuardNetwork) -> None:
-        self.network = network.eval()
-        pieces = models.WordPiece(
-            {token: index for index, token in enumerate(vocabulary)}, unk_token=vocabulary[UNKNOWN]
-        )
-        self.tokenizer = Tokenizer(pieces)
-        plain = [normalizers.NFKC(), normalizers.BertNormalizer(), normalizers.Replace("\u2019", "'")]
-        self.tokenizer.normalizer = normalizers.Sequence([*plain, normalizers.Replace("'", "")])
-        self.tokenizer.pre_tokenizer = pre_tokenizers.BertPreTokenizer()
+    def __init__(self, weights: dict[str, Tensor]) -> None:
+        self.weights, self.screen = weights, restore(Screen, weights)
+        self.windows = Splitter(weights["vocabulary"].numpy().tobytes().decode().split("\n"))
 
-    @classmethod
-    def from_bytes(cls, content: bytes) -> "CrisisDetector":
-        weights = load(content)
-        vocabulary = weights.pop("vocabulary").numpy().tobytes().decode().split("\n")
-        with torch.device("meta"):
-            network = GuardNetwork(len(vocabulary), weights["vectors"].shape[1], len(weights["filters.bias"]))
-        network.load_state_dict(weights, assign=True)
-        return cls(vocabulary, network)
-
-    def windows(self, text: str) -> list[list[int]]:
-        ids = self.tokenizer.encode(text).ids or [UNKNOWN]
-        return [[START, *ids[start : start + WINDOW], END] for start in range(0, max(1, len(ids) - STRIDE), STRIDE)]
+    @cached_property
+    def reader(self) -> nn.Module:
+        return packed(restore(Reader, self.weights))
 
     @torch.inference_mode()
+    def run(self, network: nn.Module, windows: Iterable[tuple[int, ...]]) -> dict[tuple[int, ...], float]:
+        ordered, scores = sorted(windows, key=len), []
+        for start in range(0, len(ordered), WINDOWS_AT_ONCE):
+            batch = ordered[start : start + WINDOWS_AT_ONCE]
+            ids = torch.tensor([window + (PAD,) * (len(batch[-1]) - len(window)) for window in batch])
+            scores += network(dequantise(self.weights["words"][ids], self.weights["words.scales"][ids]), ids != PAD).tolist()
+        return dict(zip(ordered, scores))
+
     def scores(self, texts: Sequence[str]) -> list[float]:
-        windows = [(ids, row) for row, text in enumerate(texts) for ids in self.windows(text)]
-        windows.sort(key=lambda window: len(window[0]))
-        worst = [-torch.inf] * len(texts)
-        for start in range(0, len(windows), WINDOWS_AT_ONCE):
-            batch = windows[start : start + WINDOWS_AT_ONCE]
-            padded = torch.tensor([ids + [PAD] * (len(batch[-1][0]) - len(ids)) for ids, _ in batch])
-            for (_, row), score in zip(batch, self.network(padded).tolist()):
-                worst[row] = max(worst[row], score)
-        return worst
+        """Over zero is a crisis. A text that the screen clears has minus infinity."""
+        windows = [self.windows(text) for text in texts]
+        screened = self.run(self.screen, dict.fromkeys(window for own in windows for window in own))
+        suspect = [window for window, score in screened.items() if score > 0]
+        read = self.run(self.reader, suspect) if suspect else {}
+        return [max(read.get(window, -torch.inf) for window in own) for own in windows]
 
     def __call__(self, texts: Sequence[str]) -> list[bool]:
         return [score > 0 for score in self.scores(texts)]

@@ -43,9 +43,10 @@ class FeedForward(nn.Module):
     def __init__(self, inputs: int, hidden: int, outputs: int, dropout: float) -> None:
         super().__init__()
         self.inner, self.outer, self.dropout = nn.Linear(inputs, hidden), nn.Linear(hidden, outputs), Dropout(dropout)
+        self.activation = torch.relu
 
     def forward(self, states: Tensor) -> Tensor:
-        return self.outer(self.dropout(self.inner(states).relu()))
+        return self.outer(self.dropout(self.activation(self.inner(states))))
 
 
 class Gates(nn.Module):

@@ -104,7 +104,10 @@ class EmpHiForConditionalGeneration(EmpatheticModel):
             steering = self.emotion_embeddings(emotion)
         conditioning = self.network.condition(context)
         if intent is not None:
-            steering = torch.cat([steering, self.intent_embeddings(intent)], -1)
+            chosen = self.intent_embeddings(intent)
+            if not self.training and self.config.intent_strength != 1:
+                chosen = self.intent_embeddings.weight.mean(0).lerp(chosen, self.config.intent_strength)
+            steering = torch.cat([steering, chosen], -1)
             conditioning |= self.copy.condition(intent) if self.copy else {}
         return conditioning | {"steering": steering}
 

@@ -7,6 +7,7 @@ from itertools import islice
 from typing import Any
 
 import torch
+from safetensors.torch import load
 from transformers import PreTrainedTokenizerBase
 
 from .batch import Batch, Job, Result
@@ -39,7 +40,7 @@ class Replier:
 
     @cached_property
     def crisis_detector(self) -> Callable[[list[str]], Sequence[bool]]:
-        return CrisisDetector.from_bytes(shipped_file(GUARD, self.model))
+        return CrisisDetector(load(shipped_file(GUARD, self.model)))
 
     def fast_model(self) -> EmpatheticModel:
         """The packed twin, made again if the model has been trained or moved since."""
