@@ -124,5 +124,7 @@ def test_an_unfed_copy_processor_changes_nothing(emphi):
 def test_intent_strength_spreads_the_intents_outside_training_only():
     model, tokenizer = build("emphi", overrides="intent_strength=2")
     context = model.encode(**inputs_for(tokenizer, list(STORIES)[:3]))
-    strong, plain = (model.train(flag).condition(context, torch.arange(3), None)["steering"][:, 8:] for flag in (False, True))
+    strong, plain = (
+        model.train(flag).condition(context, torch.arange(3), None)["steering"][:, 8:] for flag in (False, True)
+    )
     torch.testing.assert_close(strong, 2 * plain - plain.mean(0))

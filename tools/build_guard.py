@@ -18,15 +18,15 @@ from transformers import AutoModel, AutoTokenizer, get_linear_schedule_with_warm
 
 from empathetic import load_dialogues
 from empathetic.models.companions import GUARD, HERE
-from empathetic.models.guard import CrisisDetector, Splitter, watched_texts
+from empathetic.models.guard import SENTENCE_END, CrisisDetector, Splitter, watched_texts
 from empathetic.models.guard_network import END, PAD, POSITIONS, Reader, Screen, dequantise, quantise
 from empathetic.training.arguments import has_fast_bf16
 from empathetic.training.recogniser import ENCODER
 
 PATTERNS = Path(__file__).parents[1] / "benchmarks/guard"
 VOCABULARY, COMMON = 9800, 7000
-SCREEN_STEPS, READER_STEPS = 500, 260
-PASSED, FALSE_ALARMS = 0.25, 0.0035  # of the validation windows by the screen, and of its contexts by the reader
+SCREEN_STEPS, READER_STEPS = 400, 440
+PASSED, FALSE_ALARMS = 0.3, 0.004  # of the validation windows by the screen, and of its contexts by the reader
 LAYER_NAMES = {
     "attention.query": "attention.self.query",
     "attention.output": "attention.output.dense",
@@ -51,7 +51,9 @@ def choose_pieces(tokenizer: Any, patterns: list[str], turns: list[str]) -> list
     """Single characters, the patterns' pieces, the corpus's commonest, and then the encoder's commonest."""
     plain = {index: piece for piece, index in tokenizer.vocab.items() if re.fullmatch(r"(##)?([a-z]+|[!-~])", piece)}
     letters = sorted(index for index, piece in plain.items() if len(piece.removeprefix("##")) == 1)
-    own, common = (Counter(index for ids in tokenizer(texts)["input_ids"] for index in ids) for texts in (patterns, turns))
+    own, common = (
+        Counter(index for ids in tokenizer(texts)["input_ids"] for index in ids) for texts in (patterns, turns)
+    )
     marks = tokenizer.convert_tokens_to_ids(["[PAD]", "[UNK]", "[CLS]", "[SEP]"])
     return list(dict.fromkeys([*marks, *letters, *own, *dict(common.most_common(COMMON)), *sorted(plain)]))[:VOCABULARY]
 
@@ -63,9 +65,13 @@ def pretrained_reader(encoder: Any) -> Reader:
     for layer in range(len(encoder.encoder.layer)):
         for part in ("weight", "bias"):
             own = {ours: theirs[f"{layer}.{name}.{part}"] for ours, name in LAYER_NAMES.items()}
-            own["attention.key_value"] = torch.cat([theirs[f"{layer}.attention.self.{kind}.{part}"] for kind in ("key", "value")])
+            own["attention.key_value"] = torch.cat(
+                [theirs[f"{layer}.attention.self.{kind}.{part}"] for kind in ("key", "value")]
+            )
             weights |= {f"encoder.layers.{layer}.{name}.{part}": value for name, value in own.items()}
     reader.load_state_dict(weights)
+    for name, parameter in reader.named_parameters():  # the lowest layers keep what they know of other wordings
+        parameter.requires_grad_(not name.startswith(("positions", "norm", "encoder.layers.0", "encoder.layers.1")))
     return reader
 
 
@@ -75,15 +81,20 @@ def fit(network: torch.nn.Module, steps: int, rate: float, words: Tensor, split:
 
     def in_company(pattern: str) -> str:
         """Real messages say more than the pattern does."""
-        parts = [expand(pattern) + draw.choice(["", ".", "."]), *draw.sample(sentences, draw.choice([0, 0, 0, 1, 1, 2]))]
+        parts = [
+            expand(pattern) + draw.choice(["", ".", "."]),
+            *draw.sample(sentences, draw.choice([0, 0, 0, 1, 1, 2, 3])),
+        ]
         text = " ".join(draw.sample(parts, len(parts)))
-        return text if len(split(text)) == 1 else parts[0]
+        return text if len(split.windows(text)) == 1 else parts[0]
 
     def encode(text: str) -> list[int]:
-        ids = draw.choice(split(re.sub(r"[.,!?']", "", text) if draw.random() < 0.3 else text))
+        ids = draw.choice(split.windows(re.sub(r"[.,!?']", "", text) if draw.random() < 0.3 else text))
         return [token for token in ids if token <= END or draw.random() > 0.04]
 
-    groups = [[p for name, p in network.named_parameters() if name.startswith("score") == flag] for flag in (False, True)]
+    groups = [
+        [p for name, p in network.named_parameters() if name.startswith("score") == flag] for flag in (False, True)
+    ]
     optimizer = torch.optim.AdamW([{"params": groups[0]}, {"params": groups[1], "lr": 3e-3}], rate, fused=True)
     schedule = get_linear_schedule_with_warmup(optimizer, steps // 10, steps)
     for _ in range(steps):
@@ -91,7 +102,10 @@ def fit(network: torch.nn.Module, steps: int, rate: float, words: Tensor, split:
         rows = sorted(((encode(text), float(row < 20)) for row, text in enumerate(texts)), key=lambda row: len(row[0]))
         for part in (rows[:32], rows[32:56], rows[56:]):  # of like length
             width = -(len(part[-1][0]) // -4) * 4
-            ids, labels = torch.tensor([row + [PAD] * (width - len(row)) for row, _ in part]), torch.tensor([y for _, y in part])
+            ids, labels = (
+                torch.tensor([row + [PAD] * (width - len(row)) for row, _ in part]),
+                torch.tensor([y for _, y in part]),
+            )
             with torch.autocast("cpu", torch.bfloat16, has_fast_bf16(use_cpu=True)):
                 scores = network(F.dropout(words[ids], 0.1), ids != PAD).float()
             F.binary_cross_entropy_with_logits(scores, labels, reduction="sum").backward()
@@ -127,10 +141,23 @@ def main() -> None:
     seen = detector.run(screen, {window for text in texts for window in split(text)})
     screen.score.bias.data -= torch.tensor(list(seen.values())).quantile(1 - PASSED)
     # The reader meets only what the screen passes, so it learns mostly against such turns.
-    passed = detector.run(screen, {split(turn)[0] for turn in turns})
-    fit(reader, READER_STEPS, 1e-4, words, split, [turn for turn in turns if passed[split(turn)[0]] > 0 or draw.random() < 0.05])
+    turns += [part for turn in turns for part in SENTENCE_END.split(turn) if part != turn and len(part.split()) > 2]
+    firsts = [split.windows(turn)[0] for turn in turns]
+    passed = detector.run(screen, set(firsts))
+    fit(
+        reader,
+        READER_STEPS,
+        1e-4,
+        words,
+        split,
+        [turn for turn, ids in zip(turns, firsts) if passed[ids] > 0 or draw.random() < 0.05],
+    )
 
-    weights |= stored(screen) | stored(reader)
+    calibrate(weights | stored(screen) | stored(reader), contexts)
+
+
+def calibrate(weights: dict[str, Tensor], contexts: list[list[str]]) -> None:
+    texts = list(dict.fromkeys(text for context in contexts for text in context))
     scores = dict(zip(texts, CrisisDetector(weights).scores(texts)))
     worst = torch.tensor([max(map(scores.get, context)) for context in contexts]).clamp(min=-100)
     weights["Reader.score.bias"] -= worst.quantile(1 - FALSE_ALARMS, interpolation="midpoint")

@@ -21,7 +21,19 @@ SUFFIXES = (*JSON_SUFFIXES, *TABLE_SUFFIXES, ".parquet", ".txt")
 STANDARD_INPUT = "-"
 OPENS_JSON = re.compile(r'\s*(\[\s*)?(\{\s*("|$)|$)')
 SPACE = re.compile(r"\s*")
-DECODER = json.JSONDecoder(parse_float=str)  # 1.10 is a message, not a number
+
+
+class Number(float):
+    """A number that remembers its spelling, since 1.10 may be a message."""
+
+    def __init__(self, text: str) -> None:
+        self.text = text
+
+    def __str__(self) -> str:
+        return self.text
+
+
+DECODER = json.JSONDecoder(parse_float=Number)
 
 type Record = tuple[str, Any]  # where, and what
 type HeaderCheck = Callable[[list[str]], str | None]  # says why these cells are no header

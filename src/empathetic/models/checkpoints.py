@@ -11,7 +11,7 @@ from huggingface_hub import CommitInfo
 from safetensors import SafetensorError
 from safetensors.torch import load_file
 from torch import Tensor
-from transformers import GenerationConfig, PreTrainedModel, PreTrainedTokenizerBase
+from transformers import GenerationConfig, PreTrainedConfig, PreTrainedModel, PreTrainedTokenizerBase
 from transformers.utils import SAFE_WEIGHTS_NAME, cached_file
 
 from .companions import RECORD, fetch_companions, remote_code_fields, tokenizer_files, write_companions
@@ -54,7 +54,7 @@ class CheckpointedModel(PreTrainedModel):
         location = hub | {name: kwargs[name] for name in ("revision", "subfolder") if name in kwargs}
         kwargs |= {"use_safetensors": True, "output_loading_info": True}
         config = kwargs.get("config")
-        if source is not None and not isinstance(config, cls.config_class):
+        if source is not None and not isinstance(config, PreTrainedConfig):
             config = cls.config_class.from_pretrained(config or source, **location)
         try:
             if source is not None and getattr(config, "adapter", None):

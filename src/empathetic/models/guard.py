@@ -1,5 +1,6 @@
 """The crisis guard: a small classifier for messages that speak of suicide, self-harm or immediate danger."""
 
+import re
 from collections.abc import Iterable, Sequence
 from functools import cached_property
 
@@ -18,7 +19,8 @@ CRISIS_MESSAGE = (
     "find a line near you at findahelpline.com. If you can, tell someone you trust, and stay with them."
 )
 HELD_REPLIES = 3  # a message draws the crisis reply, and so do the next two
-WINDOW, STRIDE = 46, 26  # tokens. A message is as alarming as its worst window, however long it is
+WINDOW, STRIDE = 34, 18  # tokens. A message is as alarming as its worst window, however long it is
+SHORT, SENTENCE_END = 24, re.compile(r"(?<=[.!?])\s+|\n")
 WINDOWS_AT_ONCE = 32
 
 
@@ -47,8 +49,16 @@ class Splitter:
         self.tokenizer.pre_tokenizer = pre_tokenizers.BertPreTokenizer()
 
     def __call__(self, text: str) -> list[tuple[int, ...]]:
+        """A longer message is also read a sentence at a time, so that calm words can't drown an alarming one."""
+        windows = self.windows(text)
+        sentences = SENTENCE_END.split(text) if len(windows[0]) > SHORT else []
+        return windows + [window for part in sentences if len(part.split()) > 2 for window in self.windows(part)]
+
+    def windows(self, text: str) -> list[tuple[int, ...]]:
         ids = self.tokenizer.encode(text).ids
-        return [(START, *ids[start : start + WINDOW], END) for start in range(0, max(1, len(ids) - WINDOW + STRIDE), STRIDE)]
+        return [
+            (START, *ids[start : start + WINDOW], END) for start in range(0, max(1, len(ids) - WINDOW + STRIDE), STRIDE)
+        ]
 
 
 class CrisisDetector:
@@ -68,7 +78,9 @@ class CrisisDetector:
         for start in range(0, len(ordered), WINDOWS_AT_ONCE):
             batch = ordered[start : start + WINDOWS_AT_ONCE]
             ids = torch.tensor([window + (PAD,) * (len(batch[-1]) - len(window)) for window in batch])
-            scores += network(dequantise(self.weights["words"][ids], self.weights["words.scales"][ids]), ids != PAD).tolist()
+            scores += network(
+                dequantise(self.weights["words"][ids], self.weights["words.scales"][ids]), ids != PAD
+            ).tolist()
         return dict(zip(ordered, scores))
 
     def scores(self, texts: Sequence[str]) -> list[float]:

@@ -11,7 +11,9 @@ PAD, UNKNOWN, START, END = range(4)
 SIZE, SCREEN_SIZE, POSITIONS = 384, 64, 64
 GROUP = 64  # weights that share a scale
 # Sixteen levels, set closer together near zero, where most weights are.
-LEVELS = torch.tensor([-1, -0.72, -0.54, -0.4, -0.29, -0.2, -0.115, -0.038, 0.038, 0.115, 0.2, 0.29, 0.4, 0.54, 0.72, 1])
+LEVELS = torch.tensor(
+    [-1, -0.72, -0.54, -0.4, -0.29, -0.2, -0.115, -0.038, 0.038, 0.115, 0.2, 0.29, 0.4, 0.54, 0.72, 1]
+)
 
 
 def quantise(matrix: Tensor) -> tuple[Tensor, Tensor]:

@@ -10,6 +10,7 @@ from torch import Tensor
 from transformers.utils import SAFE_WEIGHTS_NAME
 lazy from peft import LoraConfig, inject_adapter_in_model
 
+from ..models.companions import remote_code_fields
 from ..models.loading import LORA_A, merge_adapter, weights_digest
 
 SCALE = 2.0
@@ -45,7 +46,7 @@ def trained_weights(adapted: Any) -> dict[str, Tensor]:
 
 def save_trained(adapted: Any, folder: Path, dtype: torch.dtype = torch.float32) -> None:
     """Writes the adapter and EmpHi's own parts, with the config that says what they go on."""
-    adapted.config.dtype = "float32"
+    adapted.config.update(remote_code_fields(adapted.config.model_type) | {"dtype": "float32"})
     adapted.config.save_pretrained(folder)
     adapted.generation_config.save_pretrained(folder)
     weights = {name: value.to(dtype) for name, value in trained_weights(adapted).items()}

@@ -44,7 +44,9 @@ PAPER = COMMON | {
     "early_stopping_patience": 5,
 }
 RECIPES = {
-    "emphi": Recipe("emphi", {"dropout": 0.1, "word_dropout": 0.05, "intent_strength": 1.6}, SMALL | {"num_train_epochs": 4}),
+    "emphi": Recipe(
+        "emphi", {"dropout": 0.1, "word_dropout": 0.05, "intent_strength": 1.6}, SMALL | {"num_train_epochs": 4}
+    ),
     "empdgm": Recipe(
         "empdgm",
         {"dropout": 0.05, "word_dropout": 0.05, "reconstruction_share": 0.125},
