@@ -23,7 +23,8 @@ CELEBRATES = re.compile(
 )
 COMMISERATES = re.compile(
     rf"\b(?:sorry (?:to hear|for your|about|that)|i am{VERY} sorry|oh no|condolences|that (?:sucks|stinks)|"
-    rf"{THAT_IS}{VERY} (?:terrible|awful|horrible|sad|too bad|shame|bummer|tough|rough|unfortunate|frustrating|annoying))\b"
+    rf"{THAT_IS}{VERY} "
+    r"(?:terrible|awful|horrible|sad|too bad|shame|bummer|tough|rough|unfortunate|frustrating|annoying))\b"
 )
 
 

@@ -48,7 +48,9 @@ class PretrainedNetwork(nn.Module):
         words = encoder.get_input_embeddings()(input_ids)
         inputs = words + self.speaker_embeddings(speakers).to(words.dtype)
         memory = encoder(inputs_embeds=inputs, attention_mask=mask).last_hidden_state
-        return Context(memory, mask, summary=(memory * mask[..., None]).sum(1) / mask.sum(1, keepdim=True))
+        mean = (memory * mask[..., None]).sum(1) / mask.sum(1, keepdim=True)
+        # BART's states are a tenth of the size that new heads learn well from.
+        return Context(memory, mask, summary=nn.functional.layer_norm(mean, mean.shape[1:]))
 
     def condition(self, context: Context) -> Conditioning:
         gate = {"summary_gate": self.gates.from_surroundings(context["summary"])[:, None]} if self.gates else {}

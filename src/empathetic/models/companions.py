@@ -18,9 +18,9 @@ CODE = tuple(
     f"{name}.py"
     for name in (
         "backbone", "batch", "cards", "checkpoints", "companions", "configuration_base", "configuration_empdgm",
-        "configuration_emphi", "context", "decoding", "guard", "guard_network", "labels", "layers", "loading", "logits_processors",
-        "messages", "modeling_base", "modeling_empdgm", "modeling_emphi", "packing", "pipeline", "publishing",
-        "recurrent", "repeated", "reply_options", "replying", "transformer_layers",
+        "configuration_emphi", "context", "decoding", "guard", "guard_network", "labels", "layers", "loading",
+        "logits_processors", "messages", "modeling_base", "modeling_empdgm", "modeling_emphi", "packing", "pipeline",
+        "publishing", "recurrent", "repeated", "reply_options", "replying", "transformer_layers",
     )
 )  # fmt: skip
 CLASS_PREFIXES = {"emphi": "EmpHi", "empdgm": "EmpDGM"}

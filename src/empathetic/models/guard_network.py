@@ -1,4 +1,4 @@
-"""The crisis guard's classifier: MiniLM, fine-tuned and stored in four bits, behind a screen that costs almost nothing."""
+"""The crisis guard's classifier: MiniLM, fine-tuned and stored in four bits, behind a cheap screen."""
 
 import torch
 import torch.nn.functional as F

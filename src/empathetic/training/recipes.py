@@ -54,7 +54,7 @@ RECIPES = {
     ),
     "emphi-base": Recipe(
         "emphi",
-        {"label_size": 128, "head_size": 256, "copy_loss_weight": 0.1},
+        {"label_size": 128, "head_size": 256, "copy_loss_weight": 0.1, "emotion_loss_weight": 0.7},
         COMMON
         | {
             "backbone": "facebook/bart-base",
