@@ -1,9 +1,10 @@
 """`empathetic demo`: the web page."""
 
+import html
 from argparse import Namespace
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from functools import cache
+from functools import cache, partial
 from queue import SimpleQueue
 from typing import Any
 
@@ -40,6 +41,11 @@ def with_reply(messages: list[Message], text: str) -> list[Message]:
     return [*messages, {"role": "assistant", "content": text}]
 
 
+def as_text(messages: list[Message]) -> list[Message]:
+    """Even with Markdown off, the chat shows a message as HTML."""
+    return [turn | {"content": html.escape(turn["content"])} for turn in messages]
+
+
 def build_page(names: Sequence[str]) -> gr.Blocks:
     opened: Callable[[str], Replier] = cache(open_replier)
     first = opened(names[0]).model.intents
@@ -67,6 +73,10 @@ def build_page(names: Sequence[str]) -> gr.Blocks:
                 emotions = gr.Label(label="Emotion", num_top_classes=3, show_heading=False)
                 intents = gr.Label(label="Intent probabilities", show_heading=False)
 
+        def continue_with(text: str, messages: list[Message]) -> dict[Any, Any]:
+            messages = with_reply(messages[:-1], text)
+            return {history: messages, chat: as_text(messages)}
+
         @gr.render(inputs=offered)
         def show_all(results: list[dict[str, Any]]) -> None:
             if results:
@@ -75,7 +85,7 @@ def build_page(names: Sequence[str]) -> gr.Blocks:
                 for result in results:
                     text = result["generated_text"]
                     gr.Button(f"{result['intent']} · {result['intent_probability']:.0%}\n{text}", size="md").click(
-                        lambda messages, text=text: (with_reply(messages[:-1], text),) * 2, history, [history, chat]
+                        partial(continue_with, text), history, [history, chat]
                     )
 
         def send(text: str, messages: list[Message], name: str, wanted: str) -> Iterator[dict[Any, Any]]:
@@ -83,7 +93,7 @@ def build_page(names: Sequence[str]) -> gr.Blocks:
             steers = bool(replier.model.intents)
             try:
                 for result in streamed(replier, messages, intent=wanted if steers else None):
-                    yield {box: "", chat: with_reply(messages, result["generated_text"])}
+                    yield {box: "", chat: as_text(with_reply(messages, result["generated_text"]))}
             except ValueError as error:
                 raise gr.Error(str(error), print_exception=False) from error
             yield {

@@ -52,15 +52,15 @@ class EmpHiForConditionalGeneration(EmpatheticModel):
         self.post_init()
 
     def _init_weights(self, module: nn.Module) -> None:
-        if isinstance(module, nn.Linear):
+        network = self.network
+        if isinstance(network, PretrainedNetwork) and module in (network.from_steering, network.speaker_embeddings):
+            init.zeros_(module.weight)  # so that training starts from the backbone as it is
+        elif isinstance(module, nn.Linear):
             init.normal_(module.weight, std=(3 * module.in_features) ** -0.5)
             if module.bias is not None:
                 init.zeros_(module.bias)
         elif isinstance(module, nn.Embedding):
             init.normal_(module.weight, std=0.2)
-        elif isinstance(module, PretrainedNetwork):  # so that training starts from the backbone as it is
-            init.zeros_(module.from_steering.weight)
-            init.zeros_(module.speaker_embeddings.weight)
 
     @property
     def intents(self) -> list[str]:
