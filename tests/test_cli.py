@@ -88,7 +88,7 @@ def test_the_fine_tuning_example(tmp_path):
     before, after = (
         eval(output.split(mark)[1].splitlines()[0])["perplexity_per_word"] for mark in ("Before:", "After:")
     )
-    assert after < before and "Reflecting: " in output
+    assert after < before and "Reflecting: It sounds like" in output and "Offering: Would you like" in output
 
 
 def test_the_subclassing_example(tmp_path):

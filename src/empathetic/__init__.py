@@ -16,8 +16,9 @@ lazy from .evaluation.systems import evaluate
 lazy from .hub.opening import load, pipeline
 lazy from .intents.recogniser import Recogniser
 lazy from .training.arguments import RunArguments
-lazy from .training.building import fit_labels, new_model
+lazy from .training.building import new_model
 lazy from .training.recipes import recipe_arguments
+lazy from .training.relabelling import fit_labels
 lazy from .training.run import train
 lazy from .training.trainers import AdversarialTrainer, ReplyTrainer
 

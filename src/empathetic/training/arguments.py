@@ -23,6 +23,7 @@ class RunArguments(TrainingArguments):
     """`TrainingArguments`, and what these models add to them. A recipe is a set of values for these fields."""
 
     recipe: str = option("emphi", "The recipe that these settings started from.")
+    num_train_epochs: float | None = option(3.0, "How many epochs. None is 4, or as many more as 100 steps take.")
     bf16: bool | None = option(None, "Multiply in bf16. The default is to do so where the hardware can.")
     overwrite: bool = option(False, "Replace the model or the checkpoints that --output_dir already holds.")
     early_stopping_patience: int = option(3, "Stop after this many validations with no better perplexity.")

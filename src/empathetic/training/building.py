@@ -1,6 +1,5 @@
-"""The model that a run starts from: a new one for a recipe and its data, or a trained one fitted to new labels."""
+"""A new model for a recipe and its data."""
 
-import copy
 import json
 from collections.abc import Sequence
 from dataclasses import fields
@@ -10,7 +9,6 @@ from typing import Any
 import torch
 from transformers import AutoConfig, AutoModel, PreTrainedTokenizerBase, set_seed
 
-from ..data.collation import one_hot
 from ..data.conversations import Example
 from ..data.corpora import load_intents
 from ..data.tokenization import ASSISTANT, USER, backbone_tokenizer, train_tokenizer
@@ -23,11 +21,6 @@ from .embeddings import fill_embeddings
 from .recipes import recipe_named
 
 NO_REPEAT_NGRAM_SIZE = 3
-# Modules that have a row for each name in a list of the config's.
-LABELLED_ROWS = {
-    "emotions": ("emotion_classifier", "emotion_embeddings", "discriminator.classifier"),
-    "intents": ("prior", "intent_embeddings"),
-}
 
 
 def parse_overrides(text: str | None, model_type: str) -> dict[str, Any]:
@@ -138,39 +131,3 @@ def new_model(
     tokenizer.model_max_length = model.max_context_length
     model.keep_tokenizer(tokenizer)
     return model, tokenizer
-
-
-@torch.no_grad()
-def fit_labels(model: Any, tokenizer: PreTrainedTokenizerBase, examples: Sequence[Example], args: RunArguments) -> Any:
-    """A copy of a trained `model` that has the labels of `examples`. What it knows of a name that stays is kept."""
-    examples, old = list(examples), model.config
-    changes: dict[str, Any] = {"emotions": choose_emotions(examples, old.emotions)}
-    if model.intents and (intents := choose_intents(examples, args.recogniser, old.intents)) != old.intents:
-        keywords = own_keywords(examples, intents, args)
-        changes |= {
-            "intents": intents,
-            "keywords": keywords,
-            "keyword_token_ids": keyword_token_ids(keywords, tokenizer),
-        }
-    changes |= parse_overrides(args.config_overrides, old.model_type)
-    set_seed(args.seed)
-    fitted = type(model)(type(old).from_dict(old.to_dict() | changes))
-    weights, known = fitted.state_dict(), model.state_dict()
-    changed = [kind for kind in LABELLED_ROWS if getattr(old, kind, None) != getattr(fitted.config, kind, None)]
-    new_keywords = getattr(old, "keyword_token_ids", None) != getattr(fitted.config, "keyword_token_ids", None)
-    for name, value in weights.items():
-        kind = next((kind for kind in changed if name.startswith(LABELLED_ROWS[kind]) and ".inner." not in name), None)
-        if name not in known or (new_keywords and name.startswith("copy.")):
-            continue
-        if kind:
-            rows, old_rows = one_hot(getattr(fitted.config, kind), getattr(old, kind)).nonzero().T
-            value[rows] = known[name][old_rows].to(value)
-        elif value.shape != known[name].shape:
-            raise ValueError(f"--config_overrides changes the shape of {name}, which the model has learnt already.")
-        else:
-            value.copy_(known[name])
-    if new_keywords:
-        start_keyword_scores(fitted)
-    fitted.generation_config, fitted.record = copy.deepcopy(model.generation_config), copy.deepcopy(model.record)
-    fitted.keep_tokenizer(tokenizer)
-    return fitted

@@ -89,7 +89,12 @@ RECIPES = {
     ),
 }
 # On a model that is trained already, and on data that is a hundredth of the corpus.
-FINE_TUNING = {"per_device_train_batch_size": 16, "learning_rate": 1e-3, "num_train_epochs": 4, "teacher_weight": 0.0}
+FINE_TUNING = {
+    "per_device_train_batch_size": 16,
+    "learning_rate": 1e-3,
+    "num_train_epochs": None,
+    "teacher_weight": 0.0,
+}
 # On a user's data: smaller batches give enough steps, and no teacher has to be downloaded.
 OWN_DATA = {"per_device_train_batch_size": 32, "teacher_weight": 0.0}
 

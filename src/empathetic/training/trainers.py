@@ -17,6 +17,7 @@ from .arguments import RunArguments
 from .optimizer import MuonAndAdamW
 from .sampling import LengthGroupedTrainer
 
+FEWEST_EPOCHS, FEWEST_STEPS = 4, 100  # a small file needs many epochs before its new intents steer anything
 # Each accuracy's name, the logits that it judges, and their labels.
 ACCURACIES = {
     "emotion_accuracy": ("emotion_logits", "emotion_labels"),
@@ -51,6 +52,10 @@ class ReplyTrainer(LengthGroupedTrainer):
         kwargs.setdefault("data_collator", Collator(model.config.pad_token_id))
         kwargs.setdefault("compute_metrics", validation_scores)
         args.remove_unused_columns, args.label_names = False, ["labels"]
+        if args.num_train_epochs is None:
+            batch = args.train_batch_size * args.gradient_accumulation_steps * args.world_size
+            steps = math.ceil(len(kwargs.get("train_dataset") or [None]) / batch)
+            args.num_train_epochs = max(FEWEST_EPOCHS, math.ceil(FEWEST_STEPS / steps))
         super().__init__(model, args, **kwargs)
         self.terms: defaultdict[str, list[Tensor]] = defaultdict(list)
         if args.load_best_model_at_end:
