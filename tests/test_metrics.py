@@ -61,6 +61,14 @@ def test_corpus_bleu_and_rouge():
     assert Rouge().compute(predictions=replies, references=references) == {"rouge_l": pytest.approx(200 / 3)}
 
 
+def test_corpus_bleu_and_rouge_have_intervals(tmp_path):
+    path = predictions(tmp_path / "a.jsonl", ["I am so sorry about that", "I am so glad", "Oh no, your dog"] * 5)
+    evaluation = evaluate_file(path, "corpus_bleu,rouge")
+    assert all(
+        evaluation.intervals[key][0] < score < evaluation.intervals[key][1] for key, score in evaluation.scores.items()
+    )
+
+
 def test_bertscore():
     metric = BertScore("roberta-base")
     same, other = metric.statistics(["Good luck!", "The bus is late."], ["good luck !"] * 2)["bertscore_f1"]

@@ -28,10 +28,10 @@ def emotions_of(system: Evaluation) -> np.ndarray:
 
 
 def draw_intents(axes: Any, systems: Sequence[Evaluation], emotion: str | None) -> None:
-    labels, human = statistics_of(systems[0], Intent)
+    labels, tables = statistics_of(systems[0], Intent)[0], [statistics_of(system, Intent)[1] for system in systems]
     rows = slice(None) if emotion is None else emotions_of(systems[0]) == emotion
-    counts = [human["human"][rows].sum(0), *(statistics_of(one, Intent)[1]["system"][rows].sum(0) for one in systems)]
-    divergences = [f"{intent_kl(counts[0], count):.3f}" for count in counts[1:]]
+    pairs = [[table[side][rows].sum(0) for side in ("human", "system")] for table in tables]
+    counts, divergences = [pairs[0][0], *(own for _, own in pairs)], [f"{intent_kl(*pair):.3f}" for pair in pairs]
     width = 0.8 / len(counts)
     for index, (name, count) in enumerate(zip(["humans", *(system.name for system in systems)], counts)):
         axes.bar(np.arange(len(labels)) - 0.4 + width * (index + 0.5), 100 * count / count.sum(), width, label=name)

@@ -91,7 +91,7 @@ class CorpusBleu(SummedMetric):
         return {name: np.array([getattr(score, name) for score in scores]) for name in names}
 
     def from_sums(self, sums: Statistics) -> Scores:
-        counts, totals, *lengths = (values.tolist() for values in sums.values())
+        counts, totals, *lengths = (values.astype(int).tolist() for values in sums.values())
         return {
             f"corpus_bleu_{n}": BLEU.compute_bleu(counts[:n], totals[:n], *lengths, max_ngram_order=n).score  # type: ignore[misc]
             for n in range(1, 5)
