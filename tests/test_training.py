@@ -66,7 +66,7 @@ def test_accumulation_gives_about_one_batchs_gradient(recipe, tmp_path):
 
 @pytest.mark.parametrize("backbone", [None, "t5"])
 def test_a_tiny_model_overfits_and_obeys_the_intent(tmp_path, backbones, backbone):
-    extra = {"backbone": backbones[backbone], "full_finetuning": True} if backbone else {}
+    extra = {"backbone": backbones[backbone], "full_finetuning": True} if backbone else {"overrides": "hidden_size=48"}
     settings = {"max_steps": 200, "learning_rate": 0.03, "eval_strategy": "no", "save_strategy": "no"}
     model, tokenizer, trainer = run("emphi-base" if backbone else "emphi", tmp_path, **settings, **extra)
     for intent, reply in REPLIES.items():

@@ -25,7 +25,9 @@ from empathetic.training.recogniser import ENCODER
 
 PATTERNS = Path(__file__).parents[1] / "benchmarks/guard"
 VOCABULARY, COMMON = 9800, 7000
-SCREEN_STEPS, READER_STEPS = 400, 440
+DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
+SCREEN_STEPS, READER_STEPS, READER_RATE = 400, 440, 1e-4
+CRISES, LOOK_ALIKES = 20, 12  # in a batch of 64; the rest are the corpus's turns
 PASSED, FALSE_ALARMS = 0.3, 0.004  # of the validation windows by the screen, and of its contexts by the reader
 LAYER_NAMES = {
     "attention.query": "attention.self.query",
@@ -92,27 +94,31 @@ def fit(network: torch.nn.Module, steps: int, rate: float, words: Tensor, split:
         ids = draw.choice(split.windows(re.sub(r"[.,!?']", "", text) if draw.random() < 0.3 else text))
         return [token for token in ids if token <= END or draw.random() > 0.04]
 
+    words, _ = words.to(DEVICE), network.to(DEVICE)
     groups = [
         [p for name, p in network.named_parameters() if name.startswith("score") == flag] for flag in (False, True)
     ]
     optimizer = torch.optim.AdamW([{"params": groups[0]}, {"params": groups[1], "lr": 3e-3}], rate, fused=True)
     schedule = get_linear_schedule_with_warmup(optimizer, steps // 10, steps)
     for _ in range(steps):
-        texts = [*map(in_company, draw.choices(crisis, k=20) + draw.choices(safe, k=12)), *draw.sample(turns, 32)]
-        rows = sorted(((encode(text), float(row < 20)) for row, text in enumerate(texts)), key=lambda row: len(row[0]))
+        patterns = draw.choices(crisis, k=CRISES) + draw.choices(safe, k=LOOK_ALIKES)
+        texts = [*map(in_company, patterns), *draw.sample(turns, 64 - len(patterns))]
+        rows = [(encode(text), float(row < CRISES)) for row, text in enumerate(texts)]
+        rows.sort(key=lambda row: len(row[0]))
         for part in (rows[:32], rows[32:56], rows[56:]):  # of like length
             width = -(len(part[-1][0]) // -4) * 4
             ids, labels = (
-                torch.tensor([row + [PAD] * (width - len(row)) for row, _ in part]),
-                torch.tensor([y for _, y in part]),
+                torch.tensor([row + [PAD] * (width - len(row)) for row, _ in part], device=DEVICE),
+                torch.tensor([y for _, y in part], device=DEVICE),
             )
-            with torch.autocast("cpu", torch.bfloat16, has_fast_bf16(use_cpu=True)):
+            with torch.autocast(DEVICE, torch.bfloat16, has_fast_bf16(use_cpu=DEVICE == "cpu")):
                 scores = network(F.dropout(words[ids], 0.1), ids != PAD).float()
             F.binary_cross_entropy_with_logits(scores, labels, reduction="sum").backward()
         torch.nn.utils.clip_grad_norm_(network.parameters(), 20)
         optimizer.step()
         optimizer.zero_grad()
         schedule.step()
+    network.cpu()
 
 
 def stored(network: torch.nn.Module) -> dict[str, Tensor]:
@@ -144,14 +150,8 @@ def main() -> None:
     turns += [part for turn in turns for part in SENTENCE_END.split(turn) if part != turn and len(part.split()) > 2]
     firsts = [split.windows(turn)[0] for turn in turns]
     passed = detector.run(screen, set(firsts))
-    fit(
-        reader,
-        READER_STEPS,
-        1e-4,
-        words,
-        split,
-        [turn for turn, ids in zip(turns, firsts) if passed[ids] > 0 or draw.random() < 0.05],
-    )
+    hard = [turn for turn, ids in zip(turns, firsts) if passed[ids] > 0 or draw.random() < 0.05]
+    fit(reader, READER_STEPS, READER_RATE, words, split, hard)
 
     calibrate(weights | stored(screen) | stored(reader), contexts)
 

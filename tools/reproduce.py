@@ -23,9 +23,9 @@ GRID = {
     "transformer": ("empdgm-paper", f"{TRANSFORMER},use_emotion=false", 42),
 }
 CONVERGED = {"emphi-converged": GRID["emphi"], "empdgm-converged": GRID["empdgm"]}
-# Every row of the grid has this schedule. The converged rows keep the papers' own.
-SHORT = """--num_train_epochs 3 --per_device_train_batch_size 128 --muon
---learning_rate 2e-3 --lr_scheduler_type linear --warmup_steps 0.03"""
+SCHEDULE = """--per_device_train_batch_size 128 --muon --learning_rate 2e-3 --weight_decay 0.1
+--lr_scheduler_type linear --warmup_steps 0.03"""
+GRID_EPOCHS, CONVERGED_EPOCHS = 3, 6
 
 
 def empathetic(*args: object) -> None:
@@ -46,7 +46,7 @@ def main() -> None:
         folder, predictions = args.folder / name, args.folder / f"{name}.jsonl"
         if not (folder / "training.json").exists():
             resume = ["--resume_from_checkpoint", "last"] if folder.is_dir() and get_last_checkpoint(folder) else []
-            schedule = SHORT.split() if name in GRID else []
+            schedule = [*SCHEDULE.split(), "--num_train_epochs", GRID_EPOCHS if name in GRID else CONVERGED_EPOCHS]
             settings = ["--output_dir", folder, "--config_overrides", overrides, "--seed", seed, "--overwrite"]
             empathetic("train", recipe, *settings, *schedule, *resume, *limit, *flags)
         if not predictions.exists():

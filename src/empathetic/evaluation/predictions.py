@@ -24,7 +24,7 @@ from ..models.packing import packed
 from ..models.reply_options import SAMPLE, ReplyOptions
 
 BLEU_REPLIES = 5
-CONTEXTS_AT_ONCE = 32
+CONTEXTS_ON_CPU, CONTEXTS_ON_GPU = 32, 256  # at once
 READ_NO_REPLY = {"perplexity", "emotion"}
 
 type Prediction = dict[str, Any]
@@ -94,7 +94,8 @@ def predict(
         for row in examples
     ]
     order = torch.tensor([len(row["input_ids"]) for row in encoded]).argsort(stable=True)
-    for part in tqdm(order.split(CONTEXTS_AT_ONCE), desc="Predicting", disable=None, leave=False):
+    size = CONTEXTS_ON_CPU if model.device.type == "cpu" else CONTEXTS_ON_GPU
+    for part in tqdm(order.split(size), desc="Predicting", disable=None, leave=False):
         indices = part.tolist()
         tensors = Collator(model.config.pad_token_id)([encoded[index] for index in indices])
         tensors = {name: tensor.to(model.device) for name, tensor in tensors.items()}

@@ -74,7 +74,7 @@ class Batch:
             conditioning = model.condition(context, intent, model.emotion_ids(emotions, context, len(rows)))
             show = options.on_text if len(rows) == 1 and not options.reply_filter else None
             return [[ids] for ids in greedy(model, conditioning, settings, show and (lambda ids: show(self.text(ids))))]
-        with torch.random.fork_rng(devices=[]):
+        with torch.random.fork_rng(devices=[model.device] if model.device.type == "cuda" else []):
             torch.manual_seed(self.jobs[rows[0]].seed + len(banned_openings))
             model.generation_config = GenerationConfig()  # the twin's: `settings` holds all that is stored
             inputs = {"input_ids": context["input_ids"], "encoder_outputs": Context(**context)}
