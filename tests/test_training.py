@@ -10,6 +10,7 @@ from transformers import AutoModel, TrainerCallback
 import empathetic
 from empathetic.training.building import parse_overrides
 from empathetic.training.embeddings import fill_embeddings
+from empathetic.training.optimizer import Fp32Muon
 
 DATA = {"train": EXAMPLES, "validation": EXAMPLES[:4]}
 RECIPES = ("emphi", "empdgm", "emphi-base")
@@ -62,6 +63,20 @@ def test_accumulation_gives_about_one_batchs_gradient(recipe, tmp_path):
         return trainer.state.log_history[0]["grad_norm"]
 
     assert norm("halves", 6) == pytest.approx(norm("whole", 12), rel=0.15)
+
+
+@pytest.mark.parametrize("shape", [(8, 24), (24, 8)])
+def test_muon_in_fp32_takes_the_stock_steps(shape):
+    def trained(kind):
+        torch.manual_seed(0)
+        matrix = torch.nn.Parameter(torch.randn(shape))
+        optimizer = kind([matrix], 0.1, 0.5, adjust_lr_fn="match_rms_adamw")
+        for _ in range(4):
+            matrix.grad = torch.randn(shape)
+            optimizer.step()
+        return matrix
+
+    torch.testing.assert_close(trained(Fp32Muon), trained(torch.optim.Muon), atol=5e-3, rtol=0)
 
 
 @pytest.mark.parametrize("backbone", [None, "t5"])
