@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from itertools import batched
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -13,6 +14,7 @@ from .plain import STEPS, Plain, context_ids
 from .timing import Row, compared, race
 
 SINGLES, SLOW_SINGLES, FILE, PARTS = 24, 6, 5000, 5
+BASE = Path("runs/emphi-base")  # where `empathetic train emphi-base` leaves it
 
 
 def work_for(pipe: Any, conversations: Sequence[Any], alone: bool) -> list[Any]:
@@ -51,7 +53,7 @@ def rows(examples: Sequence[dict[str, Any]]) -> Iterator[Row]:
     conversations = [row["messages"] for row in examples[:FILE]]
     short = [messages for messages in conversations if len(messages) == 1][:SINGLES]
     long = [messages for messages in conversations if len(messages) >= 5][:SINGLES]
-    emphi, empdgm, base = map(empathetic.pipeline, ("emphi", "empdgm", "emphi-base"))
+    emphi, empdgm = map(empathetic.pipeline, ("emphi", "empdgm"))
     bart = peers.stock_bart(empdgm.model.config)
     stock = {"Stock": peers.stock(bart, empdgm.tokenizer), "CTranslate2": peers.converted(bart, empdgm.tokenizer)}
     for name, pipe, others in (("EmpHi", emphi, plain_contenders()), ("EmpDGM", empdgm, stock)):
@@ -72,6 +74,9 @@ def rows(examples: Sequence[dict[str, Any]]) -> Iterator[Row]:
         "the guard alone": lambda piece: emphi.replier.crisis_detector([turn["content"] for turn in piece[0][0][::2]]),
     }
     yield from compared("EmpHi, one reply", race({"ours": through(emphi)} | features, work, work[0]))
-    work = work_for(base, short[:SLOW_SINGLES] + long[:SLOW_SINGLES], alone=True)
-    others = {"stock bart-base": peers.bart_base(), "SmolLM2-135M-Instruct": peers.small_llm()}
-    yield from compared("emphi-base, one reply", race({"ours": through(base)} | others, work, work[0]))
+    pairs = [("EmpHi", emphi, "SmolLM2-135M-Instruct", peers.small_llm)]
+    if (BASE / "config.json").exists():
+        pairs.append(("emphi-base", empathetic.pipeline(BASE), "stock bart-base", peers.bart_base))
+    for name, pipe, other, contender in pairs:
+        work = work_for(pipe, short[:SLOW_SINGLES] + long[:SLOW_SINGLES], alone=True)
+        yield from compared(f"{name}, one reply", race({"ours": through(pipe), other: contender()}, work, work[0]))

@@ -7,7 +7,7 @@ import pytest
 import torch
 from huggingface_hub import ModelCard
 from safetensors.torch import load_file, save_file
-from tiny import ROOT, batch_for, same_weights
+from tiny import EXAMPLES, ROOT, arguments, batch_for, same_weights
 from transformers import AutoModel, AutoModelForSeq2SeqLM, AutoTokenizer
 
 import empathetic
@@ -80,20 +80,31 @@ def test_weights_of_another_shape_are_refused(cli, folder):
     assert "shape" in cli("reply", "Hi", "--model", folder, fails=True)
 
 
-def test_an_adapter_goes_only_on_its_own_backbone(tmp_path, backbones):
-    folder = shutil.copytree(empathetic.checkpoint("emphi-base"), tmp_path / "base")
+@pytest.fixture(scope="module")
+def adapter(tmp_path_factory):
+    """A folder that holds only what one step trained, and the model that the run ended with."""
+    folder = tmp_path_factory.mktemp("adapter")
+    args = arguments("emphi-base", folder, max_steps=1, warmup_steps=0, eval_strategy="no", save_strategy="no")
+    model, tokenizer = empathetic.new_model(EXAMPLES, args)
+    empathetic.train(model, tokenizer, {"train": EXAMPLES}, args)
+    return folder, model
+
+
+def test_an_adapter_goes_only_on_its_own_backbone(tmp_path, backbones, adapter):
+    folder = shutil.copytree(adapter[0], tmp_path / "base")
     edit_config(folder, backbone=backbones["bart"], backbone_revision=None)
     with pytest.raises(OSError, match="trained on other weights"):
         AutoModel.from_pretrained(folder)
     with pytest.raises(OSError, match=r"hf download facebook/bart-base.*`emphi` works offline"):
-        AutoModel.from_pretrained(empathetic.checkpoint("emphi-base"), local_files_only=True, cache_dir=tmp_path)
+        AutoModel.from_pretrained(adapter[0], local_files_only=True, cache_dir=tmp_path)
 
 
-def test_a_saved_emphi_base_is_merged(tmp_path):
-    model, _ = empathetic.load("emphi-base")
+def test_an_adapter_is_small_and_is_saved_again_merged(tmp_path, adapter):
+    model, _ = empathetic.load(adapter[0])
+    assert same_weights(model, adapter[1]) and (adapter[0] / "model.safetensors").stat().st_size < 10e6
     model.save_pretrained(tmp_path / "merged")
     loaded, _ = empathetic.load(tmp_path / "merged", local_files_only=True, cache_dir=tmp_path)
-    assert same_weights(loaded, model) and loaded.record["scores"] == model.record["scores"]
+    assert same_weights(loaded, model) and loaded.record == model.record
 
 
 @pytest.mark.parametrize("name", MODELS)

@@ -18,6 +18,11 @@ from empathetic.evaluation.text_metrics import BertScore, Bleu, CorpusBleu, Dist
 from empathetic.evaluation.tone import Tone
 
 
+def test_a_model_with_no_intents_is_judged_on_the_nine(empdgm):
+    scores = empathetic.evaluate(*empdgm, EXAMPLES, "intent").scores
+    assert scores.keys() == {"intent_accuracy", "intent_kl", "intent_kl_sad"}
+
+
 def predictions(path, replies, reference="I am so sorry about your dog number {}"):
     rows = [{"emotion": "sad", "reference": reference.format(n), "replies": [reply]} for n, reply in enumerate(replies)]
     path.write_text("".join(json.dumps(row) + "\n" for row in rows))

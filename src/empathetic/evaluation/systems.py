@@ -32,6 +32,11 @@ def group_names(metrics: Groups) -> list[str]:
     return list(dict.fromkeys(GROUPS[label_id(name, GROUPS, "metric group")] for name in names))
 
 
+def judge_for(intents: Sequence[str], recogniser: Recogniser | str | Path | None) -> Recogniser | None:
+    """A system with no intents is judged on the paper's nine, unless a recogniser is given."""
+    return recogniser_for(intents or (() if recogniser else INTENTS), recogniser)
+
+
 def scored(evaluation: Evaluation, metrics: Groups, judges: Judges, decoding: str = "", dtype: str = "") -> Evaluation:
     """By default, the groups that the predictions allow. A group that was asked for by name must be possible."""
     for group in group_names(metrics):
@@ -63,7 +68,7 @@ def evaluate(
     examples, groups = list(examples), group_names(metrics)
     if not examples:
         raise ValueError("There are no examples to evaluate on.")
-    judge = recogniser_for(model.intents, recogniser)
+    judge = judge_for(model.intents, recogniser)
     options = ReplyOptions.of(decoding, model.generation_config)
     rows = predict(model, tokenizer, examples, groups, seed, judge, control_contexts, options)
     settings = [f"{key}={options.decoding[key]}" for key in DECODING if key in options.decoding]
@@ -83,7 +88,5 @@ def evaluate_file(
     bertscore_model: str = Judges.bertscore_model,
 ) -> Evaluation:
     rows = read_predictions(path)[:limit]
-    intents = next((list(row["steered"]) for row in rows if row.get("steered")), [] if recogniser else list(INTENTS))
-    return scored(
-        Evaluation(Path(path).stem, rows), metrics, Judges(recogniser_for(intents, recogniser), bertscore_model)
-    )
+    intents = next((list(row["steered"]) for row in rows if row.get("steered")), [])
+    return scored(Evaluation(Path(path).stem, rows), metrics, Judges(judge_for(intents, recogniser), bertscore_model))
