@@ -19,16 +19,16 @@ from transformers import AutoModel, AutoTokenizer, get_linear_schedule_with_warm
 from empathetic import load_dialogues
 from empathetic.models.companions import GUARD, HERE
 from empathetic.models.guard import SENTENCE_END, CrisisDetector, Splitter, watched_texts
-from empathetic.models.guard_network import END, PAD, POSITIONS, Reader, Screen, dequantise, quantise
+from empathetic.models.guard_network import END, PAD, POSITIONS, Reader, Screen, dequantise, quantise, restore
 from empathetic.training.arguments import has_fast_bf16
 from empathetic.training.recogniser import ENCODER
 
 PATTERNS = Path(__file__).parents[1] / "benchmarks/guard"
 VOCABULARY, COMMON = 9800, 7000
-DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
-SCREEN_STEPS, READER_STEPS, READER_RATE = 400, 440, 1e-4
-CRISES, LOOK_ALIKES = 20, 12  # in a batch of 64; the rest are the corpus's turns
-PASSED, FALSE_ALARMS = 0.3, 0.004  # of the validation windows by the screen, and of its contexts by the reader
+SCREEN_STEPS, READER_STEPS, READER_RATE = 1000, 550, 1e-4
+CRISES, LOOK_ALIKES = 18, 10  # in a batch of 64; the rest are the corpus's turns
+PASSED, FALSE_ALARMS = 0.12, 0.004  # of the validation windows by the screen, and of its contexts by the reader
+FROZEN = ("positions", "norm", "encoder.layers.0", "encoder.layers.1")  # they keep what they know of other wordings
 LAYER_NAMES = {
     "attention.query": "attention.self.query",
     "attention.output": "attention.output.dense",
@@ -72,8 +72,10 @@ def pretrained_reader(encoder: Any) -> Reader:
             )
             weights |= {f"encoder.layers.{layer}.{name}.{part}": value for name, value in own.items()}
     reader.load_state_dict(weights)
-    for name, parameter in reader.named_parameters():  # the lowest layers keep what they know of other wordings
-        parameter.requires_grad_(not name.startswith(("positions", "norm", "encoder.layers.0", "encoder.layers.1")))
+    rounded = restore(Reader, stored(reader)).state_dict()
+    for name, parameter in reader.named_parameters():
+        if name.startswith(FROZEN):
+            parameter.requires_grad_(False).copy_(rounded[name])
     return reader
 
 
@@ -94,31 +96,30 @@ def fit(network: torch.nn.Module, steps: int, rate: float, words: Tensor, split:
         ids = draw.choice(split.windows(re.sub(r"[.,!?']", "", text) if draw.random() < 0.3 else text))
         return [token for token in ids if token <= END or draw.random() > 0.04]
 
-    words, _ = words.to(DEVICE), network.to(DEVICE)
     groups = [
         [p for name, p in network.named_parameters() if name.startswith("score") == flag] for flag in (False, True)
     ]
     optimizer = torch.optim.AdamW([{"params": groups[0]}, {"params": groups[1], "lr": 3e-3}], rate, fused=True)
     schedule = get_linear_schedule_with_warmup(optimizer, steps // 10, steps)
     for _ in range(steps):
-        patterns = draw.choices(crisis, k=CRISES) + draw.choices(safe, k=LOOK_ALIKES)
+        look_alikes = 0 if isinstance(network, Screen) else LOOK_ALIKES  # telling those apart is the reader's job
+        patterns = draw.choices(crisis, k=CRISES) + draw.choices(safe, k=look_alikes)
         texts = [*map(in_company, patterns), *draw.sample(turns, 64 - len(patterns))]
         rows = [(encode(text), float(row < CRISES)) for row, text in enumerate(texts)]
         rows.sort(key=lambda row: len(row[0]))
         for part in (rows[:32], rows[32:56], rows[56:]):  # of like length
             width = -(len(part[-1][0]) // -4) * 4
             ids, labels = (
-                torch.tensor([row + [PAD] * (width - len(row)) for row, _ in part], device=DEVICE),
-                torch.tensor([y for _, y in part], device=DEVICE),
+                torch.tensor([row + [PAD] * (width - len(row)) for row, _ in part]),
+                torch.tensor([y for _, y in part]),
             )
-            with torch.autocast(DEVICE, torch.bfloat16, has_fast_bf16(use_cpu=DEVICE == "cpu")):
+            with torch.autocast("cpu", torch.bfloat16, has_fast_bf16(use_cpu=True)):
                 scores = network(F.dropout(words[ids], 0.1), ids != PAD).float()
             F.binary_cross_entropy_with_logits(scores, labels, reduction="sum").backward()
         torch.nn.utils.clip_grad_norm_(network.parameters(), 20)
         optimizer.step()
         optimizer.zero_grad()
         schedule.step()
-    network.cpu()
 
 
 def stored(network: torch.nn.Module) -> dict[str, Tensor]:
@@ -152,6 +153,17 @@ def main() -> None:
     passed = detector.run(screen, set(firsts))
     hard = [turn for turn, ids in zip(turns, firsts) if passed[ids] > 0 or draw.random() < 0.05]
     fit(reader, READER_STEPS, READER_RATE, words, split, hard)
+    # Then half of its turns are those that it finds most alarming, but for the very worst, which may be real crises.
+    read = detector.run(reader, {split.windows(turn)[0] for turn in hard})
+    hard.sort(key=lambda turn: -read[split.windows(turn)[0]])
+    hard = hard[len(hard) // 500 :]
+    hard += hard[: len(hard) // 10] * 10
+    fit(reader, READER_STEPS, READER_RATE / 2, words, split, hard)
+    # Last, the weights that stay in fp16 make up for the rounding of the rest.
+    reader = restore(Reader, stored(reader))
+    for name, parameter in reader.named_parameters():
+        parameter.requires_grad_(parameter.ndim == 1 and not name.startswith(FROZEN))
+    fit(reader, READER_STEPS // 5, 3 * READER_RATE, words, split, hard)
 
     calibrate(weights | stored(screen) | stored(reader), contexts)
 

@@ -89,7 +89,7 @@ class CrisisDetector:
         screened = self.run(self.screen, dict.fromkeys(window for own in windows for window in own))
         suspect = [window for window, score in screened.items() if score > 0]
         read = self.run(self.reader, suspect) if suspect else {}
-        return [max(read.get(window, -torch.inf) for window in own) for own in windows]
+        return [max(screened[window] + read.get(window, -torch.inf) for window in own) for own in windows]
 
     def __call__(self, texts: Sequence[str]) -> list[bool]:
         return [score > 0 for score in self.scores(texts)]

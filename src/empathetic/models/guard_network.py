@@ -30,14 +30,16 @@ def dequantise(codes: Tensor, scales: Tensor) -> Tensor:
 
 
 class Screen(nn.Module):
-    """Looks at single words. Most messages hold none that could matter, and so go no further."""
+    """Looks at runs of three words. Most messages hold none that could matter, and so go no further."""
 
     def __init__(self) -> None:
         super().__init__()
         self.words, self.score = nn.Linear(SIZE, SCREEN_SIZE), nn.Linear(2 * SCREEN_SIZE, 1)
+        self.triples = nn.Linear(3 * SCREEN_SIZE, SCREEN_SIZE)
 
     def forward(self, words: Tensor, mask: Tensor) -> Tensor:
-        found = self.words(F.layer_norm(words, (SIZE,))).relu() * mask[..., None]
+        single = self.words(F.layer_norm(words, (SIZE,))) * mask[..., None]
+        found = (single + self.triples(F.pad(single, (0, 0, 1, 1)).unfold(1, 3, 1).flatten(2))).relu() * mask[..., None]
         return self.score(torch.cat([found.amax(1), found.sum(1) / mask.sum(1, keepdim=True)], -1))[:, 0]
 
 
