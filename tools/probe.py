@@ -41,7 +41,7 @@ for name in sys.argv[1:]:
     train, test = (semantics(pipe.model, pipe.tokenizer, rows) for rows in splits)
     scores = {}
     for kind in train:
-        probe = make_pipeline(StandardScaler(), LogisticRegression(C=0.01, max_iter=300)).fit(train[kind], labels[0])
+        probe = make_pipeline(StandardScaler(), LogisticRegression(alpha=100, max_iter=300)).fit(train[kind], labels[0])
         scores[f"probe_on_{kind}"] = 100 * probe.score(test[kind], labels[1])
     own = [results[0] for results in pipe(contexts)]
     others = [draw.choice([name for name in pipe.model.config.emotions if name != one["emotion"]]) for one in own]
