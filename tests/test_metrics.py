@@ -6,12 +6,13 @@ from pathlib import Path
 import numpy as np
 import pytest
 import sacrebleu
-from tiny import EXAMPLES, batch_for
+from tiny import EXAMPLES, arguments, batch_for
 
 import empathetic
 from empathetic.data.words import normalised_words, word_tokens
 from empathetic.evaluation.intent_metrics import Intent, IntentControl, intent_kl
 from empathetic.evaluation.model_metrics import Perplexity
+from empathetic.evaluation.predictions import write_predictions
 from empathetic.evaluation.scoring import paired_test
 from empathetic.evaluation.systems import evaluate_file
 from empathetic.evaluation.text_metrics import BertScore, Bleu, CorpusBleu, Distinct, Rouge
@@ -140,6 +141,15 @@ def test_saved_predictions_score_as_the_model_did_and_the_report_is_written(cli,
     plots = {"intents.png", "intents-by-emotion.png", "control-1.png", "emotions-1.png"}
     assert {path.name for path in report.iterdir()} == {"scores.md", "scores.tex", "scores.json", *plots}
     assert r"a\_\$b" in (report / "scores.tex").read_text()
+
+
+@pytest.mark.parametrize("vocabulary", ["words", "bpe"])
+def test_only_a_word_level_model_has_the_papers_perplexity_and_its_file_keeps_it(tmp_path, vocabulary):
+    model, tokenizer = empathetic.new_model(EXAMPLES, arguments("empdgm", vocabulary=vocabulary))
+    direct = empathetic.evaluate(model.eval(), tokenizer, EXAMPLES, "perplexity,distinct")
+    write_predictions(direct.predictions, tmp_path / "saved.jsonl")
+    assert ("perplexity_per_reply" in direct.scores) == (vocabulary == "words")
+    assert evaluate_file(tmp_path / "saved.jsonl", "perplexity,distinct").scores == direct.scores
 
 
 def test_bad_requests(cli, tmp_path):

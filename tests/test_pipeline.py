@@ -12,6 +12,7 @@ import empathetic
 from empathetic.models.batch import is_near_duplicate, words_of
 from empathetic.models.decoding import repeating
 from empathetic.models.packing import round_to_fp16
+from empathetic.models.replying import TOKENS_PER_ROW, batches
 from empathetic_cli.chat import Chat
 
 SAD = "I failed my exam."
@@ -55,6 +56,16 @@ def test_the_lean_loop_equals_generate_on_the_bundled_models(name):
 def test_the_ban_on_repeats_is_the_stock_one(tokens, size):
     scores = NoRepeatNGramLogitsProcessor(size)(torch.tensor([tokens]), torch.zeros(1, 4))
     assert set(repeating(tokens, size)) == set(scores[0].isinf().nonzero()[:, 0].tolist())
+
+
+@given(st.lists(st.integers(1, 160), max_size=40), st.integers(1, 8))
+def test_batches_hold_every_row_once_and_keep_to_their_budget(lengths, size):
+    order = sorted(range(len(lengths)), key=lengths.__getitem__)
+    parts = list(batches(order, lengths, size, size))
+    assert [row for part in parts for row in part] == order
+    for part in parts:
+        assert 0 < len(part) <= size
+        assert len(part) == 1 or len(part) * lengths[part[-1]] <= size * TOKENS_PER_ROW
 
 
 def test_the_pipeline_follows_training(emphi):

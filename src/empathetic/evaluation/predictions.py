@@ -89,8 +89,9 @@ def predict(
     jobs = [Job(row["messages"], SAMPLE, None, seeds.getrandbits(62)) for row in examples]
     count = min(control_contexts or len(examples), len(examples)) if "intent" in groups else 0
     controlled = set(seeds.sample(range(len(examples)), count))
+    unit = {"word_level": True} if type(tokenizer.backend_tokenizer.model).__name__ == "WordLevel" else {}
     rows = [
-        {name: row.get(name) for name in ("messages", "emotion", "intent")} | {"reference": row["reply"]}
+        {name: row.get(name) for name in ("messages", "emotion", "intent")} | {"reference": row["reply"]} | unit
         for row in examples
     ]
     order = torch.tensor([len(row["input_ids"]) for row in encoded]).argsort(stable=True)

@@ -28,7 +28,6 @@ class Judges:
 
     recogniser: Recogniser | None = None
     bertscore_model: str = "roberta-large"
-    word_level: bool = False
 
 
 def metrics_of(
@@ -46,9 +45,10 @@ def metrics_of(
     replies = [row["replies"][0] for row in rows] if has("replies") else []
     match group:
         case "perplexity":
+            word_level = all(column("word_level"))
             for suffix in ("", "_given_intent"):
                 if has(name := f"log_likelihood{suffix}"):
-                    yield Perplexity(bool(suffix), judges.word_level), (column(name), references, column("tokens"))
+                    yield Perplexity(bool(suffix), word_level), (column(name), references, column("tokens"))
         case "emotion" if has("predicted_emotion") and any(emotions):
             yield Accuracy("emotion_accuracy"), (column("predicted_emotion"), emotions)
         case "distinct":

@@ -74,9 +74,8 @@ def evaluate(
     settings = [f"{key}={options.decoding[key]}" for key in DECODING if key in options.decoding]
     is_greedy = not options.decoding.get("do_sample") and options.decoding.get("num_beams", 1) == 1
     protocol = f"decoding:{','.join(['greedy'] * is_greedy + settings)}|seed:{seed}"
-    word_level = type(tokenizer.backend_tokenizer.model).__name__ == "WordLevel"
     dtype = str(model.dtype).removeprefix("torch.")
-    judges = Judges(judge, bertscore_model, word_level)
+    judges = Judges(judge, bertscore_model)
     return scored(Evaluation(name, rows), metrics, judges, protocol, "" if dtype == "float32" else f"dtype:{dtype}")
 
 

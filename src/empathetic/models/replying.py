@@ -20,6 +20,19 @@ from .packing import packed
 from .reply_options import ALL, ReplyOptions
 
 BATCHES_PER_WINDOW = 8  # inputs are sorted by length within a window, and given back in their own order
+TOKENS_PER_ROW = 40  # a batch of longer contexts has fewer rows, which wastes less on padding and needs less memory
+
+
+def batches(order: list[int], lengths: list[int], most_rows: int, batch_size: int) -> Iterator[list[int]]:
+    """Cuts up `order`, whose rows have rising lengths."""
+    rows: list[int] = []
+    for row in order:
+        if rows and (len(rows) == most_rows or (len(rows) + 1) * lengths[row] > batch_size * TOKENS_PER_ROW):
+            yield rows
+            rows = []
+        rows.append(row)
+    if rows:
+        yield rows
 
 
 class Replier:
@@ -84,9 +97,7 @@ class Replier:
         ids = conversation_ids(self.tokenizer, [job.messages for job in jobs], model.max_context_length)
         order = sorted(set(range(len(jobs))) - results.keys(), key=lambda row: (len(ids[row]), row))
         each = len(model.intents) if any(job.intent == ALL for job in jobs) else options.suggestions or 1
-        size = max(1, options.batch_size // each)
-        for start in range(0, len(order), size):
-            rows = order[start : start + size]
+        for rows in batches(order, [len(row) for row in ids], max(1, options.batch_size // each), options.batch_size):
             width, pad = len(ids[rows[-1]]), model.config.pad_token_id
             input_ids = torch.tensor([ids[row] + [pad] * (width - len(ids[row])) for row in rows], device=model.device)
             batch = Batch(model, self.tokenizer, model.encode(input_ids), [jobs[row] for row in rows], options)
