@@ -93,12 +93,12 @@ def test_a_tiny_model_overfits_and_obeys_the_intent(tmp_path, backbones, backbon
 @pytest.mark.parametrize("backbone", ["bart", "t5"])
 def test_a_new_model_starts_as_its_backbone(backbones, backbone):
     model, tokenizer = empathetic.new_model(EXAMPLES, arguments("emphi-base", backbone=backbones[backbone]))
-    words, start = [5, 6, 7], [2] * (backbone == "bart")
+    words, (start, prefix) = [5, 6, 7], {"bart": ([2], [1, 2]), "t5": ([], [])}[backbone]
     ours = model.eval()(torch.tensor([[*words, model.config.user_role_id]]), decoder_input_ids=torch.tensor([words]))
     theirs = model.network.backbone(
-        torch.tensor([[*start, *words, tokenizer.eos_token_id]]), decoder_input_ids=torch.tensor([words])
+        torch.tensor([[*start, *words, tokenizer.eos_token_id]]), decoder_input_ids=torch.tensor([prefix + words])
     )
-    torch.testing.assert_close(model.get_output_embeddings()(ours.last_hidden_state), theirs.logits)
+    torch.testing.assert_close(model.get_output_embeddings()(ours.last_hidden_state), theirs.logits[:, len(prefix) :])
 
 
 @pytest.mark.parametrize("backbone", ["bart", "t5"])

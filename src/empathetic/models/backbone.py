@@ -24,7 +24,8 @@ class PretrainedNetwork(nn.Module):
         self.from_steering = nn.Linear(steering_size, size, bias=False)
         settings = AutoConfig.for_model(**(config.backbone_config or {}))
         self.backbone = AutoModelForSeq2SeqLM.from_config(settings, trust_remote_code=False)
-        self.max_reply_length = getattr(settings, "max_position_embeddings", None)
+        positions = getattr(settings, "max_position_embeddings", None)
+        self.max_reply_length = positions and positions - len(config.decoder_prefix_ids)
         self.output_scale = size**-0.5 if getattr(settings, "scale_decoder_outputs", False) else 1.0  # T5's
 
     @property
@@ -65,7 +66,10 @@ class PretrainedNetwork(nn.Module):
     ) -> Tensor:
         if lengths:
             return decode_in_groups(self.decode, input_ids, conditioning, lengths)
-        decoder = self.backbone.get_decoder()
+        decoder, count = self.backbone.get_decoder(), input_ids.shape[1]
+        if cache is None or not cache.get_seq_length():
+            prefix = input_ids.new_tensor(self.config.decoder_prefix_ids)
+            input_ids = torch.cat([prefix.expand(len(input_ids), -1), input_ids], 1)
         words, steering = decoder.get_input_embeddings()(input_ids), conditioning["steering"][:, None]
         if self.gates:
             steering = self.gates(steering, self.gates.from_word(words), conditioning["summary_gate"])
@@ -75,7 +79,7 @@ class PretrainedNetwork(nn.Module):
             encoder_attention_mask=conditioning["mask"],
             cache=cache,
             use_cache=cache is not None,
-        ).last_hidden_state
+        ).last_hidden_state[:, -count:]
         return states if self.output_scale == 1 else states * self.output_scale
 
     @torch.no_grad()

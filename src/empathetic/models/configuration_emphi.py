@@ -25,6 +25,8 @@ class EmpHiConfig(EmpatheticConfig):
         label_size: The size of an intent's or an emotion's embedding.
         head_size: The hidden layer of the prior and of the emotion classifier.
         backbone, backbone_revision, backbone_config: A pretrained encoder-decoder that replaces the GRUs.
+        decoder_prefix_ids: Tokens that the backbone's decoder reads ahead of the start token. BART's first two position
+            embeddings are so large that they drown out a word or an intent that is put there.
         adapter: Set in a checkpoint that holds only what was trained: the LoRA's `scale`, and the `backbone_sha256`
             of the weights that it was trained on.
     """
@@ -48,6 +50,7 @@ class EmpHiConfig(EmpatheticConfig):
     backbone: str | None = None
     backbone_revision: str | None = None
     backbone_config: dict | None = None
+    decoder_prefix_ids: list[int] = field(default_factory=list)
     adapter: dict | None = None
 
     def __post_init__(self, **kwargs: Any) -> None:

@@ -210,3 +210,11 @@ class EmpHiForConditionalGeneration(EmpatheticModel):
             kwargs["model_kwargs"]["copy_processor"] = processor = IntentCopyLogitsProcessor()
             processors.insert(0, processor)
         return processors
+
+    def _prepare_cache_for_generation(
+        self, generation_config: Any, model_kwargs: dict, generation_mode: Any, batch_size: int, max_cache_length: int
+    ) -> bool:
+        length = max_cache_length + len(self.config.decoder_prefix_ids)  # a static cache holds those too
+        return super()._prepare_cache_for_generation(
+            generation_config, model_kwargs, generation_mode, batch_size, length
+        )

@@ -76,6 +76,7 @@ def backbone_fields(name: str, revision: str | None, backbone: Any, adapter: boo
         "num_layers": backbone.config.get_text_config(decoder=True).num_hidden_layers,
         "vocab_size": backbone.config.vocab_size,
         "decoder_start_token_id": backbone.config.decoder_start_token_id if start is None else start,
+        "decoder_prefix_ids": [] if start is None else [backbone.config.decoder_start_token_id, start],
     }
 
 
