@@ -84,7 +84,7 @@ def test_weights_of_another_shape_are_refused(cli, folder):
 def adapter(tmp_path_factory):
     """A folder that holds only what one step trained, and the model that the run ended with."""
     folder = tmp_path_factory.mktemp("adapter")
-    args = arguments("emphi-base", folder, max_steps=1, warmup_steps=0, eval_strategy="no", save_strategy="no")
+    args = arguments("emphi-base", folder, max_steps=1, warmup_steps=0, eval_strategy="no")
     model, tokenizer = empathetic.new_model(EXAMPLES, args)
     empathetic.train(model, tokenizer, {"train": EXAMPLES}, args)
     return folder, model
@@ -97,6 +97,12 @@ def test_an_adapter_goes_only_on_its_own_backbone(tmp_path, backbones, adapter):
         AutoModel.from_pretrained(folder)
     with pytest.raises(OSError, match=r"hf download facebook/bart-base.*`emphi` works offline"):
         AutoModel.from_pretrained(adapter[0], local_files_only=True, cache_dir=tmp_path)
+
+
+def test_an_adapter_opens_from_a_checkpoint_in_the_middle_of_a_run(adapter):
+    model, tokenizer = empathetic.load(adapter[0] / "checkpoint-1")
+    batch = batch_for(model, tokenizer)
+    torch.testing.assert_close(model(**batch).loss, adapter[1](**batch).loss, atol=0.01, rtol=0)
 
 
 def test_an_adapter_is_small_and_is_saved_again_merged(tmp_path, adapter):

@@ -109,6 +109,7 @@ class ReplyTrainer(LengthGroupedTrainer):
             folder = Path(output_dir or self.args.output_dir)
             if has_adapter(self.model):
                 save_trained(self.model, folder)
+                self.model.save_companions(folder, self.processing_class)
             else:
                 self.model.save_pretrained(folder, state_dict=state_dict, tokenizer=self.processing_class)
 
