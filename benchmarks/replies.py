@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 from itertools import batched
-from pathlib import Path
 from typing import Any
 
 import torch
@@ -14,7 +13,6 @@ from .plain import STEPS, Plain, context_ids
 from .timing import Row, compared, race
 
 SINGLES, SLOW_SINGLES, FILE, PARTS = 24, 6, 5000, 5
-BASE = Path("runs/emphi-base")  # where `empathetic train emphi-base` leaves it
 
 
 def work_for(pipe: Any, conversations: Sequence[Any], alone: bool) -> list[Any]:
@@ -74,9 +72,9 @@ def rows(examples: Sequence[dict[str, Any]]) -> Iterator[Row]:
         "the guard alone": lambda piece: emphi.replier.crisis_detector([turn["content"] for turn in piece[0][0][::2]]),
     }
     yield from compared("EmpHi, one reply", race({"ours": through(emphi)} | features, work, work[0]))
-    pairs = [("EmpHi", emphi, "SmolLM2-135M-Instruct", peers.small_llm)]
-    if (BASE / "config.json").exists():
-        pairs.append(("emphi-base", empathetic.pipeline(BASE), "stock bart-base", peers.bart_base))
-    for name, pipe, other, contender in pairs:
+    for name, pipe, other, contender in (
+        ("EmpHi", emphi, "SmolLM2-135M-Instruct", peers.small_llm),
+        ("emphi-base", empathetic.pipeline("emphi-base"), "stock bart-base", peers.bart_base),
+    ):
         work = work_for(pipe, short[:SLOW_SINGLES] + long[:SLOW_SINGLES], alone=True)
         yield from compared(f"{name}, one reply", race({"ours": through(pipe), other: contender()}, work, work[0]))

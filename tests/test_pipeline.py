@@ -43,7 +43,7 @@ def test_the_pipeline_chat_and_evaluate_write_what_generate_writes(tiny, options
     assert all(set(row["replies"]) <= set(replies) for row, replies in zip(rows, each))
 
 
-@pytest.mark.parametrize("name", ["emphi", "empdgm"])
+@pytest.mark.parametrize("name", ["emphi", "empdgm", "emphi-base"])
 def test_the_lean_loop_equals_generate_on_the_bundled_models(name):
     pipe, stories = empathetic.pipeline(name), [*STORIES, SAD, "We are getting married!"]
     intent = list(empathetic.INTENTS[:6]) if pipe.model.intents else None

@@ -10,7 +10,7 @@ lazy from importlib.metadata import version
 
 GROUPS = "perplexity, emotion, distinct, bleu, intent, tone (the default six), corpus_bleu, rouge, bertscore"
 RECIPES = "emphi (the default), empdgm, emphi-base, emphi-paper, empdgm-paper or recogniser"
-MODEL = "emphi, empdgm, a folder or a Hub id"
+MODEL = "emphi, empdgm, emphi-base, a folder or a Hub id"
 
 
 def count(text: str) -> int:

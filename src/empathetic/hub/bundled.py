@@ -5,7 +5,7 @@ from pathlib import Path
 from ..models.labels import label_id
 
 FOLDER = Path(__file__).parent / "checkpoints"
-MODELS = ("emphi", "empdgm")
+MODELS = ("emphi", "empdgm", "emphi-base")
 RECOGNISER = FOLDER / "recogniser"
 
 

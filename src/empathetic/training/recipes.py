@@ -54,7 +54,13 @@ RECIPES = {
     ),
     "emphi-base": Recipe(
         "emphi",
-        {"label_size": 128, "head_size": 256, "copy_loss_weight": 0.1, "emotion_loss_weight": 0.7},
+        {
+            "label_size": 128,
+            "head_size": 256,
+            "copy_loss_weight": 0.1,
+            "emotion_loss_weight": 0.7,
+            "intent_strength": 2.0,
+        },
         COMMON
         | {
             "backbone": "facebook/bart-base",
@@ -62,10 +68,10 @@ RECIPES = {
             "learning_rate": 1e-3,
             "weight_decay": 0.01,
             "warmup_steps": 0.04,
-            "num_train_epochs": 1,
+            "num_train_epochs": 0.5,
             "save_strategy": "steps",
             "save_steps": 50,
-            "load_best_model_at_end": False,  # in one epoch no example is seen twice, so the last model is the best
+            "load_best_model_at_end": False,  # no example is seen twice, so the last model is the best
         },
     ),
     "emphi-paper": Recipe("emphi", {}, PAPER | {"learning_rate": 1e-4}),
