@@ -11,6 +11,7 @@ import empathetic
 from empathetic.training.building import parse_overrides
 from empathetic.training.embeddings import fill_embeddings
 from empathetic.training.optimizer import Fp32Muon
+from empathetic.training.recipes import recipe_defaults
 
 DATA = {"train": EXAMPLES, "validation": EXAMPLES[:4]}
 RECIPES = ("emphi", "empdgm", "emphi-base")
@@ -88,6 +89,7 @@ def test_a_tiny_model_overfits_and_obeys_the_intent(tmp_path, backbones, backbon
         written = model.generate(**inputs_for(tokenizer), intent=intent)
         assert tokenizer.batch_decode(written, skip_special_tokens=True) == [reply] * len(STORIES)
     assert {"reply_loss", "intent_loss", "emotion_loss", "copy_loss"} <= trainer.state.log_history[0].keys()
+    assert ("borrowed_loss" in trainer.state.log_history[0]) == bool(backbone)
 
 
 @pytest.mark.parametrize("backbone", ["bart", "t5"])
@@ -226,6 +228,11 @@ def test_a_missing_emotion_is_left_out_of_the_loss(tiny):
     mixed = batch_for(*tiny, [EXAMPLES[0], EXAMPLES[5] | {"emotion": None}])
     alone = tiny[0](**batch_for(*tiny, EXAMPLES[:1])).losses["emotion"]
     torch.testing.assert_close(tiny[0](**mixed).losses["emotion"], alone)
+
+
+@pytest.mark.parametrize("recipe", RECIPES)
+def test_every_recipe_sees_all_of_a_users_examples(recipe):
+    assert recipe_defaults(recipe, own_data=True)["num_train_epochs"] >= 1
 
 
 def test_overrides():

@@ -128,6 +128,12 @@ class EmpHiForConditionalGeneration(EmpatheticModel):
         generic = super().token_log_probs(states, targets, conditioning, rows)
         return self.copy(states, conditioning, rows).mix_at(targets, generic) if self.copy else generic
 
+    def borrowed_loss(self, context: Context, labels: Tensor, intents: Tensor | None) -> Tensor:
+        """Summed over tokens. These replies say nothing of the context, so the encoder does not learn from them."""
+        first = Context(**{name: tensor[: len(labels)].detach() for name, tensor in context.items()})
+        conditioning = self.condition(first, intents, None)
+        return -self.score_labels(self.decode_labels(labels, conditioning), labels, conditioning).sum()
+
     def forward(
         self,
         input_ids: Tensor | None = None,
@@ -143,6 +149,8 @@ class EmpHiForConditionalGeneration(EmpatheticModel):
         return_logits: bool | None = None,
         conditioning: Conditioning | None = None,
         copy_processor: IntentCopyLogitsProcessor | None = None,
+        borrowed_labels: Tensor | None = None,
+        borrowed_intents: Tensor | None = None,
         **unused: Any,
     ) -> EmpHiOutput:
         """
@@ -153,6 +161,7 @@ class EmpHiForConditionalGeneration(EmpatheticModel):
             emotion_labels: Probabilities or ids. A row of zeros, or -100, is left out of the loss.
             return_logits: The default is to, except when training on `labels`, where it would be most of the work.
             conditioning, copy_processor: Set by `generate()`.
+            borrowed_labels, borrowed_intents: A second reply for each of the first few inputs, and its intent's id.
         """
         context = encoder_outputs or self.encode(input_ids, attention_mask)
         labels = self.as_targets(labels)
@@ -195,6 +204,9 @@ class EmpHiForConditionalGeneration(EmpatheticModel):
                 rate_logit = self.copy.copy_rate(states[real])[:, 0].float()
                 losses["copy"] = F.binary_cross_entropy_with_logits(rate_logit, is_keyword[real].float())
             output["loss"] = sum(getattr(self.config, f"{name}_loss_weight") * term for name, term in losses.items())
+            if borrowed_labels is not None:  # each of their tokens weighs as much as one of a true reply
+                losses["borrowed"] = self.borrowed_loss(context, borrowed_labels, borrowed_intents) / real.sum()
+                output["loss"] = output["loss"] + self.config.reply_loss_weight * losses["borrowed"]
         return EmpHiOutput(
             **output,
             cache=cache,

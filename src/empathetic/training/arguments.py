@@ -40,6 +40,7 @@ class RunArguments(TrainingArguments):
     full_finetuning: bool = option(False, "Train all of the backbone, in place of an adapter.")
     recogniser: str | None = option(None, "The recogniser that labels replies which have no intent.")
     teacher_weight: float = option(0.0, "The share of each emotion label that comes from a fine-tuned Hub encoder.")
+    borrowed_share: float = option(0.0, "EmpHi: the share of contexts that also learn another conversation's reply.")
 
     def __post_init__(self) -> None:
         self.use_cpu: bool = self.use_cpu or not torch.accelerator.is_available()
@@ -48,8 +49,9 @@ class RunArguments(TrainingArguments):
         for name in ("generator_period", "discriminator_period", "early_stopping_patience", "lora_rank"):
             if getattr(self, name) < 1:
                 raise ValueError(f"--{name} must be at least 1, not {getattr(self, name)}.")
-        if not 0 <= self.teacher_weight <= 1:
-            raise ValueError(f"--teacher_weight must be between 0 and 1, not {self.teacher_weight}.")
+        for name in ("teacher_weight", "borrowed_share"):
+            if not 0 <= getattr(self, name) <= 1:
+                raise ValueError(f"--{name} must be between 0 and 1, not {getattr(self, name)}.")
         if self.resume_from_checkpoint in ("true", "True", "last"):  # type: ignore[has-type]
             self.resume_from_checkpoint = True
         if self.eval_strategy == "no" or self.save_strategy == "no":

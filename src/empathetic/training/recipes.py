@@ -68,7 +68,8 @@ RECIPES = {
             "learning_rate": 1e-3,
             "weight_decay": 0.01,
             "warmup_steps": 0.04,
-            "num_train_epochs": 0.5,
+            "num_train_epochs": 1,
+            "borrowed_share": 0.375,
             "save_strategy": "steps",
             "save_steps": 50,
             "load_best_model_at_end": False,  # no example is seen twice, so the last model is the best
@@ -100,9 +101,10 @@ FINE_TUNING = {
     "learning_rate": 1e-3,
     "num_train_epochs": None,
     "teacher_weight": 0.0,
+    "borrowed_share": 0.0,
 }
 # On a user's data: smaller batches give enough steps, and no teacher has to be downloaded.
-OWN_DATA = {"per_device_train_batch_size": 32, "teacher_weight": 0.0}
+OWN_DATA = {"per_device_train_batch_size": 32, "teacher_weight": 0.0, "borrowed_share": 0.0}
 
 
 def recipe_named(name: str) -> Recipe:

@@ -14,6 +14,7 @@ from ..models.labels import NO_LABEL
 from ..models.layers import as_distribution
 from .adapters import has_adapter, save_trained
 from .arguments import RunArguments
+from .borrowing import ReplyLender
 from .optimizer import MuonAndAdamW
 from .sampling import LengthGroupedTrainer
 
@@ -58,6 +59,8 @@ class ReplyTrainer(LengthGroupedTrainer):
             args.num_train_epochs = max(FEWEST_EPOCHS, math.ceil(FEWEST_STEPS / steps))
         super().__init__(model, args, **kwargs)
         self.terms: defaultdict[str, list[Tensor]] = defaultdict(list)
+        borrows = self.setting("borrowed_share") and model.intents and self.train_dataset
+        self.lender = ReplyLender(self.train_dataset, model.config.vocab_size) if borrows else None
         if args.load_best_model_at_end:
             self.add_callback(EarlyStoppingCallback(self.setting("early_stopping_patience")))
 
@@ -70,6 +73,10 @@ class ReplyTrainer(LengthGroupedTrainer):
         return super().create_optimizer(model)
 
     def compute_loss(self, model: nn.Module, inputs: dict[str, Any], return_outputs: bool = False, **_: Any) -> Any:
+        if model.training and self.lender:
+            emotions = inputs["emotion_labels"]
+            borrowers = emotions[: math.ceil(self.setting("borrowed_share") * len(emotions))]
+            inputs = inputs | self._prepare_inputs(self.lender(borrowers))
         outputs = model(**inputs, return_logits=False)
         if model.training:
             terms = {f"{name}_loss": term.detach() for name, term in outputs["losses"].items()}
