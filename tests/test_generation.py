@@ -1,5 +1,7 @@
 """Stock `generate()`, on every architecture."""
 
+import copy
+import math
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -128,3 +130,15 @@ def test_intent_strength_spreads_the_intents_outside_training_only():
         model.train(flag).condition(context, torch.arange(3), None)["steering"][:, 8:] for flag in (False, True)
     )
     torch.testing.assert_close(strong, 2 * plain - plain.mean(0))
+
+
+@pytest.mark.parametrize("tiny", ["emphi", "bart"], indirect=True)
+def test_copy_strength_scales_the_odds_of_copying_in_a_reply_and_not_in_a_likelihood(tiny):
+    model, tokenizer = copy.deepcopy(tiny[0]), tiny[1]
+    batch, options = batch_for(model, tokenizer), {"return_dict_in_generate": True, "output_scores": True}
+    model.config.copy_strength = 1
+    shifted, loss = copy.deepcopy(model), model(**batch).loss
+    shifted.copy.copy_rate.bias.data -= 2
+    model.config.copy_strength = math.exp(-2)
+    torch.testing.assert_close(*(one.generate(**inputs_for(tokenizer), **options).scores for one in (model, shifted)))
+    assert model(**batch).loss == loss

@@ -89,7 +89,8 @@ def test_a_tiny_model_overfits_and_obeys_the_intent(tmp_path, backbones, backbon
         written = model.generate(**inputs_for(tokenizer), intent=intent)
         assert tokenizer.batch_decode(written, skip_special_tokens=True) == [reply] * len(STORIES)
     assert {"reply_loss", "intent_loss", "emotion_loss", "copy_loss"} <= trainer.state.log_history[0].keys()
-    assert ("borrowed_loss" in trainer.state.log_history[0]) == bool(backbone)
+    borrowed = ["borrowed_loss" in entry for entry in trainer.state.log_history]
+    assert borrowed[0] == bool(backbone) and not any(borrowed[1:])  # only in the first epoch
 
 
 @pytest.mark.parametrize("backbone", ["bart", "t5"])

@@ -45,7 +45,7 @@ EXAMPLES = [
 SIZES = {
     "emphi": "hidden_size=16,label_size=8,head_size=8,intent_strength=1",
     "empdgm": "hidden_size=16,intermediate_size=24,num_attention_heads=2,reconstruction_share=1",
-    "emphi-base": "label_size=8,head_size=8",
+    "emphi-base": "label_size=8,head_size=8,copy_strength=1",
 }
 
 

@@ -19,6 +19,8 @@ class EmpHiConfig(EmpatheticConfig):
         keyword_token_ids: For each intent, the tokens that the copy mechanism may write.
         intent_strength: Outside training, each intent's embedding lies this many times as far from their mean. Over
             1, replies follow the intent more closely, at some cost in perplexity. The paper's model has 1.
+        copy_strength: While a reply is written, the odds of copying a keyword are multiplied by this. Under 1, fewer
+            keywords are written where they don't suit, at some cost in control. Likelihoods do not depend on it.
         use_intent, use_gate, use_copy: The paper's ablations. Without intents there is no copying either.
         reply_loss_weight, intent_loss_weight, emotion_loss_weight, copy_loss_weight: Equation 12's four λ.
         num_layers: The GRUs' depth, or that of the backbone's decoder.
@@ -37,6 +39,7 @@ class EmpHiConfig(EmpatheticConfig):
     keywords: dict[str, list[str]] | None = None
     keyword_token_ids: list[list[int]] | None = None
     intent_strength: float | int = 1.0
+    copy_strength: float | int = 1.0
     use_intent: bool = True
     use_gate: bool = True
     use_copy: bool = True
@@ -58,6 +61,8 @@ class EmpHiConfig(EmpatheticConfig):
         check_names(self.intents, "intents")
         if reserved := {"all", "sample"} & set(map(fold, self.intents)):
             raise ValueError(f"An intent can't be called {reserved.pop()!r}: `intent=` gives that word a meaning.")
+        if self.copy_strength <= 0:
+            raise ValueError(f"`copy_strength` must be over 0, not {self.copy_strength}.")
         if self.keyword_token_ids is not None:
             if len(self.keyword_token_ids) != len(self.intents):
                 raise ValueError(f"`keyword_token_ids` needs one list for each of the {len(self.intents)} intents.")

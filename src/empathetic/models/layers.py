@@ -1,5 +1,6 @@
 """EmpHi's own parts, which know nothing of the network beneath them, and the losses that both models use."""
 
+import math
 from typing import Any, NamedTuple
 
 import torch
@@ -70,6 +71,10 @@ class Copying(NamedTuple):
     rate_logit: Tensor  # [positions, 1]; its sigmoid is the copy rate, alpha
     keyword_log_probs: Tensor  # [positions, keywords]
     keyword_ids: Tensor  # [positions, keywords]
+
+    def scaled(self, strength: float) -> "Copying":
+        """With the odds of copying multiplied by `strength`."""
+        return self if strength == 1 else self._replace(rate_logit=self.rate_logit + math.log(strength))
 
     def mix(self, logits: Tensor) -> Tensor:
         """Log-probabilities over the vocabulary, from the generic words' logits."""

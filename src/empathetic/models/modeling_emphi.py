@@ -122,7 +122,7 @@ class EmpHiForConditionalGeneration(EmpatheticModel):
 
     def next_token_logits(self, states: Tensor, conditioning: Conditioning) -> Tensor:
         logits = self.network.lm_head(states)
-        return self.copy(states, conditioning).mix(logits) if self.copy else logits
+        return self.copy(states, conditioning).scaled(self.config.copy_strength).mix(logits) if self.copy else logits
 
     def token_log_probs(self, states: Tensor, targets: Tensor, conditioning: Conditioning, rows: Tensor) -> Tensor:
         generic = super().token_log_probs(states, targets, conditioning, rows)
@@ -181,7 +181,7 @@ class EmpHiForConditionalGeneration(EmpatheticModel):
 
         output: dict[str, Any] = {}
         if copy_processor and self.copy:
-            copy_processor.copying = self.copy(states[:, -1], conditioning)
+            copy_processor.copying = self.copy(states[:, -1], conditioning).scaled(self.config.copy_strength)
             output["logits"] = self.network.lm_head(states[:, -1:])
         elif return_logits and self.copy:
             rows = torch.arange(len(states), device=states.device).repeat_interleave(states.shape[1])

@@ -41,6 +41,7 @@ class RunArguments(TrainingArguments):
     recogniser: str | None = option(None, "The recogniser that labels replies which have no intent.")
     teacher_weight: float = option(0.0, "The share of each emotion label that comes from a fine-tuned Hub encoder.")
     borrowed_share: float = option(0.0, "EmpHi: the share of contexts that also learn another conversation's reply.")
+    borrowing_epochs: float = option(1.0, "For how long they do. Training on without it makes replies less canned.")
 
     def __post_init__(self) -> None:
         self.use_cpu: bool = self.use_cpu or not torch.accelerator.is_available()

@@ -60,6 +60,7 @@ RECIPES = {
             "copy_loss_weight": 0.1,
             "emotion_loss_weight": 0.7,
             "intent_strength": 2.0,
+            "copy_strength": 0.3,
         },
         COMMON
         | {
@@ -68,11 +69,11 @@ RECIPES = {
             "learning_rate": 1e-3,
             "weight_decay": 0.01,
             "warmup_steps": 0.04,
-            "num_train_epochs": 1,
+            "num_train_epochs": 1.3,
             "borrowed_share": 0.375,
             "save_strategy": "steps",
             "save_steps": 50,
-            "load_best_model_at_end": False,  # no example is seen twice, so the last model is the best
+            "load_best_model_at_end": False,  # the run is too short to overfit, and its last steps matter
         },
     ),
     "emphi-paper": Recipe("emphi", {}, PAPER | {"learning_rate": 1e-4}),

@@ -73,7 +73,7 @@ class ReplyTrainer(LengthGroupedTrainer):
         return super().create_optimizer(model)
 
     def compute_loss(self, model: nn.Module, inputs: dict[str, Any], return_outputs: bool = False, **_: Any) -> Any:
-        if model.training and self.lender:
+        if model.training and self.lender and (self.state.epoch or 0) < self.setting("borrowing_epochs"):
             emotions = inputs["emotion_labels"]
             borrowers = emotions[: math.ceil(self.setting("borrowed_share") * len(emotions))]
             inputs = inputs | self._prepare_inputs(self.lender(borrowers))
