@@ -8,6 +8,7 @@ from tiny import EXAMPLES, REPLIES, ROOT, SIZES, STORIES, arguments, batch_for, 
 from transformers import AutoModel, TrainerCallback
 
 import empathetic
+from empathetic.models.layers import WORDS_AT_ONCE, log_probs_by_blocks
 from empathetic.training.building import parse_overrides
 from empathetic.training.embeddings import fill_embeddings
 from empathetic.training.optimizer import Fp32Muon
@@ -78,6 +79,19 @@ def test_muon_in_fp32_takes_the_stock_steps(shape):
         return matrix
 
     torch.testing.assert_close(trained(Fp32Muon), trained(torch.optim.Muon), atol=5e-3, rtol=0)
+
+
+@pytest.mark.parametrize("bias", [True, False])
+def test_the_loss_by_blocks_of_words_is_the_cross_entropy(bias):
+    torch.manual_seed(0)
+    head, states = torch.nn.Linear(8, 2 * WORDS_AT_ONCE + 5, bias), torch.randn(4, 8, requires_grad=True)
+    targets, wanted = (
+        torch.tensor([0, WORDS_AT_ONCE, WORDS_AT_ONCE, head.out_features - 1]),
+        [states, *head.parameters()],
+    )
+    ours = -log_probs_by_blocks(head, states, targets)
+    stock = torch.nn.functional.cross_entropy(head(states), targets, reduction="none")
+    torch.testing.assert_close(*((loss, torch.autograd.grad(loss.sum(), wanted)) for loss in (ours, stock)))
 
 
 @pytest.mark.parametrize("backbone", [None, "t5"])

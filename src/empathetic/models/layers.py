@@ -11,7 +11,7 @@ from .context import Conditioning
 from .labels import NO_LABEL
 
 IMPOSSIBLE = -1e4  # a logit whose exponential is zero, but which gives no NaN when a whole row has it
-LOGITS_AT_ONCE = 2**23
+LOGITS_AT_ONCE, WORDS_AT_ONCE = 2**23, 1024
 # A CPU compiles a bf16 kernel for each new shape, which can cost more than the product. So training rounds sizes up.
 ROW_STEP, TOKEN_STEP, POSITION_STEP = 16, 4, 64
 
@@ -121,8 +121,19 @@ class KeywordCopy(nn.Module):
         return Copying(self.copy_rate(states) + bias[:, :1], scores.log_softmax(-1), ids)
 
 
+def log_probs_by_blocks(head: nn.Linear, states: Tensor, targets: Tensor) -> Tensor:
+    """A block of the vocabulary at a time: in fp32, a CPU multiplies by a large one at little over half speed."""
+    bias = states.new_zeros(head.out_features) if head.bias is None else head.bias
+    blocks = zip(head.weight.split(WORDS_AT_ONCE), bias.split(WORDS_AT_ONCE))
+    total = torch.stack([F.linear(states, *block).logsumexp(1) for block in blocks]).logsumexp(0)
+    return (states * F.embedding(targets, head.weight)).sum(1) + bias.gather(0, targets) - total
+
+
 def target_log_probs(head: nn.Module, states: Tensor, targets: Tensor) -> Tensor:
     """log softmax(head(state))[target] for each state, a few rows at a time so that the logits stay in the cache."""
+    is_fp32_on_cpu = states.is_cpu and states.dtype == torch.float32 and not torch.is_autocast_enabled("cpu")
+    if head.training and type(head) is nn.Linear and is_fp32_on_cpu:
+        return log_probs_by_blocks(head, states, targets)
     count, rows = len(targets), round_up(1 + LOGITS_AT_ONCE // head.get_parameter("weight").shape[0], 4 * POSITION_STEP)
     spare = round_up(count, POSITION_STEP) - count if head.training else 0
     states, targets = F.pad(states, (0, 0, 0, spare)), F.pad(targets, (0, spare))
