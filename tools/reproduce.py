@@ -8,6 +8,7 @@ from pathlib import Path
 
 from transformers.trainer_utils import get_last_checkpoint
 
+DECOUPLED = "reconstruction_share=0.125"  # an unbiased estimate of that loss, at an eighth of its cost
 TRANSFORMER = "use_decoupling=false,emotion_fusion=none"
 # A row's recipe, its config overrides, and its seed.
 GRID = {
@@ -16,16 +17,17 @@ GRID = {
     "emphi-no-intent": ("emphi-paper", "use_intent=false", 42),
     "emphi-no-gate": ("emphi-paper", "use_gate=false", 42),
     "emphi-no-copy": ("emphi-paper", "use_copy=false", 42),
-    "empdgm": ("empdgm-paper", "", 42),
+    "empdgm": ("empdgm-paper", DECOUPLED, 42),
     "empdgm-no-decoupling": ("empdgm-paper", "use_decoupling=false", 42),
-    "empdgm-no-gated-fusion": ("empdgm-paper", "emotion_fusion=input", 42),
+    "empdgm-no-gated-fusion": ("empdgm-paper", f"{DECOUPLED},emotion_fusion=input", 42),
     "multitask": ("empdgm-paper", TRANSFORMER, 42),
     "transformer": ("empdgm-paper", f"{TRANSFORMER},use_emotion=false", 42),
 }
 CONVERGED = {"emphi-converged": GRID["emphi"], "empdgm-converged": GRID["empdgm"]}
 SCHEDULE = """--per_device_train_batch_size 128 --muon --learning_rate 2e-3 --weight_decay 0.1
 --lr_scheduler_type linear --warmup_steps 0.03"""
-GRID_EPOCHS, CONVERGED_EPOCHS = 3, 6
+GRID_EPOCHS, CONVERGED_EPOCHS = 1, 4
+CONTROL_CONTEXTS = 500
 
 
 def empathetic(*args: object) -> None:
@@ -50,7 +52,8 @@ def main() -> None:
             settings = ["--output_dir", folder, "--config_overrides", overrides, "--seed", seed, "--overwrite"]
             empathetic("train", recipe, *settings, *schedule, *resume, *limit, *flags)
         if not predictions.exists():
-            empathetic("evaluate", "--model", folder, "--save-predictions", predictions, *limit)
+            scoring = ["--save-predictions", predictions, "--control-contexts", CONTROL_CONTEXTS]
+            empathetic("evaluate", "--model", folder, *scoring, *limit)
         files.append(predictions)
     if data := os.environ.get("EMPATHETIC_DATA"):
         files += sorted(Path(data).glob("published-replies/*.jsonl"))
