@@ -53,6 +53,7 @@ def test_a_borrowed_reply_is_scored_as_a_true_one_and_spares_the_encoder(tiny):
     assert to_encoder is None and to_intents[intents].any(1).all()
 
 
-def test_a_share_out_of_range_is_refused():
-    with pytest.raises(ValueError, match="borrowed_share must be between 0 and 1"):
-        empathetic.recipe_arguments("emphi", output_dir="unused", borrowed_share=1.5)
+@pytest.mark.parametrize("name, value", [("borrowed_share", 1.5), ("borrowing_epochs", -1)])
+def test_a_setting_out_of_range_is_refused(name, value):
+    with pytest.raises(ValueError, match=f"{name} must be .*, not {value}"):
+        empathetic.recipe_arguments("emphi", output_dir="unused", **{name: value})

@@ -82,7 +82,10 @@ def usage(config: Any, name: str | None, bundled: bool) -> str:
 def training(config: Any, record: dict[str, Any]) -> str:
     if "recipe" not in record:
         return "These weights come with no record of their training."
-    settings = ", ".join(f"`{name}` {value}" for name, value in record["settings"].items() if value not in (-1, 0))
+    used = {name: value for name, value in record["settings"].items() if value not in (-1, 0)}
+    if "borrowed_share" not in used:
+        used.pop("borrowing_epochs", None)
+    settings = ", ".join(f"`{name}` {value}" for name, value in used.items())
     data = "its trainer's own data" if record["own_data"] else "EmpatheticDialogues"
     verb = "Fine-tuned" if record["fine_tuned"] else "Trained"
     text = f"{verb} with the recipe {as_text([record['recipe']])} for {record['steps']:,} steps"

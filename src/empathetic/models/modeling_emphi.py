@@ -13,7 +13,7 @@ from .backbone import PretrainedNetwork
 from .configuration_emphi import EmpHiConfig
 from .context import Conditioning, Context
 from .labels import NO_LABEL, fold
-from .layers import Dropout, FeedForward, KeywordCopy, as_distribution, label_loss
+from .layers import Copying, Dropout, FeedForward, KeywordCopy, as_distribution, label_loss
 from .logits_processors import IntentCopyLogitsProcessor
 from .modeling_base import Choice, EmpatheticModel, ReplyOutput, label_ids
 from .recurrent import RecurrentNetwork
@@ -120,9 +120,13 @@ class EmpHiForConditionalGeneration(EmpatheticModel):
     ) -> Tensor:
         return self.network.decode(input_ids, conditioning, cache, lengths)
 
+    def copying(self, states: Tensor, conditioning: Conditioning) -> Copying:
+        """Equation 10 when writing a reply, which `copy_strength` scales."""
+        return self.copy(states, conditioning).scaled(self.config.copy_strength)  # type: ignore[misc]
+
     def next_token_logits(self, states: Tensor, conditioning: Conditioning) -> Tensor:
         logits = self.network.lm_head(states)
-        return self.copy(states, conditioning).scaled(self.config.copy_strength).mix(logits) if self.copy else logits
+        return self.copying(states, conditioning).mix(logits) if self.copy else logits
 
     def token_log_probs(self, states: Tensor, targets: Tensor, conditioning: Conditioning, rows: Tensor) -> Tensor:
         generic = super().token_log_probs(states, targets, conditioning, rows)
@@ -181,7 +185,7 @@ class EmpHiForConditionalGeneration(EmpatheticModel):
 
         output: dict[str, Any] = {}
         if copy_processor and self.copy:
-            copy_processor.copying = self.copy(states[:, -1], conditioning).scaled(self.config.copy_strength)
+            copy_processor.copying = self.copying(states[:, -1], conditioning)
             output["logits"] = self.network.lm_head(states[:, -1:])
         elif return_logits and self.copy:
             rows = torch.arange(len(states), device=states.device).repeat_interleave(states.shape[1])
@@ -193,8 +197,9 @@ class EmpHiForConditionalGeneration(EmpatheticModel):
 
         if labels is not None:
             real = labels != NO_LABEL
+            tokens = real.sum().clamp(min=1)
             output["reply_log_likelihood"] = likelihood = self.score_labels(states, labels, conditioning)
-            output["losses"] = losses = {"reply": -likelihood.sum() / real.sum().clamp(min=1)}  # equation 2
+            output["losses"] = losses = {"reply": -likelihood.sum() / tokens}  # equation 2
             if intent_labels is not None and self.intents:
                 losses["intent"] = label_loss(context["intent_logits"], intent_labels)  # equation 5
             if emotion_labels is not None:
@@ -205,7 +210,7 @@ class EmpHiForConditionalGeneration(EmpatheticModel):
                 losses["copy"] = F.binary_cross_entropy_with_logits(rate_logit, is_keyword[real].float())
             output["loss"] = sum(getattr(self.config, f"{name}_loss_weight") * term for name, term in losses.items())
             if borrowed_labels is not None:  # each of their tokens weighs as much as one of a true reply
-                losses["borrowed"] = self.borrowed_loss(context, borrowed_labels, borrowed_intents) / real.sum()
+                losses["borrowed"] = self.borrowed_loss(context, borrowed_labels, borrowed_intents) / tokens
                 output["loss"] = output["loss"] + self.config.reply_loss_weight * losses["borrowed"]
         return EmpHiOutput(
             **output,

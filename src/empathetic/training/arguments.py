@@ -53,6 +53,8 @@ class RunArguments(TrainingArguments):
         for name in ("teacher_weight", "borrowed_share"):
             if not 0 <= getattr(self, name) <= 1:
                 raise ValueError(f"--{name} must be between 0 and 1, not {getattr(self, name)}.")
+        if not self.borrowing_epochs >= 0:
+            raise ValueError(f"--borrowing_epochs must be at least 0, not {self.borrowing_epochs}.")
         if self.resume_from_checkpoint in ("true", "True", "last"):  # type: ignore[has-type]
             self.resume_from_checkpoint = True
         if self.eval_strategy == "no" or self.save_strategy == "no":

@@ -23,7 +23,7 @@ from .trainers import AdversarialTrainer, ReplyTrainer
 # What a card states of a run. None of these can hold a path, a token or a text.
 RECORDED = (
     "num_train_epochs", "max_steps", "per_device_train_batch_size", "gradient_accumulation_steps", "learning_rate",
-    "weight_decay", "warmup_steps", "muon", "bf16", "teacher_weight", "borrowed_share", "seed",
+    "weight_decay", "warmup_steps", "muon", "bf16", "teacher_weight", "borrowed_share", "borrowing_epochs", "seed",
 )  # fmt: skip
 
 
