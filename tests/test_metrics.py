@@ -6,22 +6,28 @@ from pathlib import Path
 import numpy as np
 import pytest
 import sacrebleu
+from bert_score.utils import sent_encode
 from tiny import EXAMPLES, arguments, batch_for
 
 import empathetic
 from empathetic.data.words import normalised_words, word_tokens
+from empathetic.evaluation.bertscore import BertScore
 from empathetic.evaluation.intent_metrics import Intent, IntentControl, intent_kl
 from empathetic.evaluation.model_metrics import Perplexity
 from empathetic.evaluation.predictions import write_predictions
 from empathetic.evaluation.scoring import paired_test
-from empathetic.evaluation.systems import evaluate_file
-from empathetic.evaluation.text_metrics import BertScore, Bleu, CorpusBleu, Distinct, Rouge
+from empathetic.evaluation.systems import evaluate_files
+from empathetic.evaluation.text_metrics import Bleu, CorpusBleu, Distinct, Rouge
 from empathetic.evaluation.tone import Tone
 
 
 def test_a_model_with_no_intents_is_judged_on_the_nine(empdgm):
     scores = empathetic.evaluate(*empdgm, EXAMPLES, "intent").scores
     assert scores.keys() == {"intent_accuracy", "intent_kl", "intent_kl_sad"}
+
+
+def evaluate_file(path, metrics):
+    return evaluate_files([path], metrics)[0]
 
 
 def predictions(path, replies, reference="I am so sorry about your dog number {}"):
@@ -79,6 +85,19 @@ def test_bertscore():
     metric = BertScore("roberta-base")
     same, other = metric.statistics(["Good luck!", "The bus is late."], ["good luck !"] * 2)["bertscore_f1"]
     assert same == pytest.approx(1, abs=1e-4) and other < 0.4
+    tokenizer = metric.scorer._tokenizer
+    assert tokenizer.convert_ids_to_tokens(sent_encode(tokenizer, "good luck")) == ["<s>", "Ġgood", "Ġluck", "</s>"]
+
+
+def test_bertscore_encodes_shared_references_once(tmp_path, monkeypatch):
+    replies = [["So sorry!", "Good luck."], ["What happened?", "Good luck."]]
+    paths = [predictions(tmp_path / f"{index}.jsonl", rows) for index, rows in enumerate(replies)]
+    alone = [evaluate_files([path], "bertscore", bertscore_model="roberta-base")[0].scores for path in paths]
+    encoded = []
+    monkeypatch.setattr("bert_score.utils.sent_encode", lambda *args: encoded.append(args[1]) or sent_encode(*args))
+    together = evaluate_files(paths, "bertscore", bertscore_model="roberta-base")
+    assert [system.scores for system in together] == [pytest.approx(scores, abs=1e-4) for scores in alone]
+    assert alone[0] != alone[1] and len(encoded) == 5
 
 
 def test_the_three_perplexities():

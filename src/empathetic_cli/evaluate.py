@@ -11,7 +11,7 @@ from empathetic import evaluate, load, load_dialogues
 from empathetic.data.storage import check_target
 from empathetic.evaluation.predictions import write_predictions
 from empathetic.evaluation.scoring import Evaluation
-from empathetic.evaluation.systems import evaluate_file, group_names
+from empathetic.evaluation.systems import evaluate_files, group_names
 from empathetic.evaluation.tables import as_text, write_tables
 from empathetic.hub.bundled import locate
 from empathetic.hub.records import record_scores
@@ -60,10 +60,7 @@ def evaluate_models(args: Namespace) -> Iterator[Evaluation]:
 def run(args: Namespace) -> None:
     hide_loading_bars()
     check(args)
-    systems = [
-        evaluate_file(path, args.metrics, args.limit, args.recogniser, args.bertscore_model)
-        for path in args.predictions
-    ]
+    systems = evaluate_files(args.predictions, args.metrics, args.limit, args.recogniser, args.bertscore_model)
     systems = [*(evaluate_models(args) if args.model else ()), *systems]
     if args.json:
         for system in systems:

@@ -10,11 +10,12 @@ import numpy as np
 from ..data.words import normalised_words
 from ..intents.recogniser import Recogniser
 from ..models.labels import fold
+from .bertscore import BertScore
 from .intent_metrics import Intent, IntentControl
 from .metric import Scores, Statistics, SummedMetric
 from .model_metrics import Accuracy, Perplexity
 from .predictions import Prediction
-from .text_metrics import BertScore, Bleu, CorpusBleu, Distinct, Rouge
+from .text_metrics import Bleu, CorpusBleu, Distinct, Rouge
 from .tone import Tone
 
 RESAMPLES = 1000
@@ -26,8 +27,8 @@ MOST_MISMATCHES = 0.001  # of the references: published files differ from the co
 class Judges:
     """What some metrics need besides the predictions."""
 
-    recogniser: Recogniser | None = None
-    bertscore_model: str = "roberta-large"
+    recogniser: Recogniser | None
+    bertscore: BertScore
 
 
 def metrics_of(
@@ -58,7 +59,7 @@ def metrics_of(
         case "corpus_bleu" | "rouge":
             yield (Rouge if group == "rouge" else CorpusBleu)(), (replies, references)
         case "bertscore":
-            yield BertScore(judges.bertscore_model), (replies, references)
+            yield judges.bertscore, (replies, references)
         case "tone":
             yield Tone("wrong_tone"), (replies, emotions)
             yield Tone("wrong_tone_human"), (references, emotions)

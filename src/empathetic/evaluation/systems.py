@@ -11,6 +11,7 @@ from ..intents.labelling import recogniser_for
 from ..intents.recogniser import Recogniser
 from ..models.labels import INTENTS, label_id
 from ..models.reply_options import ReplyOptions
+from .bertscore import BERTSCORE_MODEL, BertScore
 from .predictions import READ_NO_REPLY, predict, read_predictions
 from .scoring import Evaluation, Judges
 
@@ -54,7 +55,7 @@ def evaluate(
     seed: int = 0,
     recogniser: Recogniser | str | Path | None = None,
     control_contexts: int | None = None,
-    bertscore_model: str = Judges.bertscore_model,
+    bertscore_model: str = BERTSCORE_MODEL,
     name: str = "model",
     **decoding: Any,
 ) -> Evaluation:
@@ -75,17 +76,22 @@ def evaluate(
     is_greedy = not options.decoding.get("do_sample") and options.decoding.get("num_beams", 1) == 1
     protocol = f"decoding:{','.join(['greedy'] * is_greedy + settings)}|seed:{seed}"
     dtype = str(model.dtype).removeprefix("torch.")
-    judges = Judges(judge, bertscore_model)
+    judges = Judges(judge, BertScore(bertscore_model))
     return scored(Evaluation(name, rows), metrics, judges, protocol, "" if dtype == "float32" else f"dtype:{dtype}")
 
 
-def evaluate_file(
-    path: str | Path,
+def evaluate_files(
+    paths: Sequence[str | Path],
     metrics: Groups = None,
     limit: int | None = None,
     recogniser: Recogniser | str | Path | None = None,
-    bertscore_model: str = Judges.bertscore_model,
-) -> Evaluation:
-    rows = read_predictions(path)[:limit]
-    intents = next((list(row["steered"]) for row in rows if row.get("steered")), [])
-    return scored(Evaluation(Path(path).stem, rows), metrics, Judges(judge_for(intents, recogniser), bertscore_model))
+    bertscore_model: str = BERTSCORE_MODEL,
+) -> list[Evaluation]:
+    systems = [Evaluation(Path(path).stem, read_predictions(path)[:limit]) for path in paths]
+    bertscore = BertScore(bertscore_model)
+    if "bertscore" in group_names(metrics) and (rows := [row for system in systems for row in system.predictions]):
+        bertscore.statistics([row["replies"][0] for row in rows], [row["reference"] for row in rows])
+    for system in systems:
+        intents = next((list(row["steered"]) for row in system.predictions if row.get("steered")), [])
+        scored(system, metrics, Judges(judge_for(intents, recogniser), bertscore))
+    return systems

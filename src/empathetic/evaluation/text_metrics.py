@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 from nltk.translate.bleu_score import SmoothingFunction, sentence_bleu
-lazy from bert_score import BERTScorer
 lazy from rouge_score.rouge_scorer import RougeScorer
 lazy from sacrebleu import BLEU
 
@@ -109,21 +108,3 @@ class Rouge(SummedMetric):
     def statistics(self, predictions: Sequence[str], references: Sequence[str]) -> Statistics:
         scorer = RougeScorer(["rougeL"], tokenizer=self)
         return averaged(rouge_l=[100 * scorer.score(*pair)["rougeL"].fmeasure for pair in zip(references, predictions)])
-
-
-class BertScore(SummedMetric):
-    """BERTScore on word tokens, rescaled with the baseline. With roberta-large the layer is 17."""
-
-    def __init__(self, model: str = "roberta-large", **kwargs: Any) -> None:
-        super().__init__(**kwargs)
-        self.model, self.signature = (
-            model,
-            f"model:{model}|words:tokens|rescaled:yes|bert-score:{version('bert-score')}",
-        )
-
-    def statistics(self, predictions: Sequence[str], references: Sequence[str]) -> Statistics:
-        scorer = BERTScorer(self.model, lang="en", rescale_with_baseline=True, use_fast_tokenizer=True)
-        # The library fails on an empty text.
-        texts = ([" ".join(word_tokens(text)) or "." for text in column] for column in (predictions, references))
-        precision, recall, f1 = (scores.numpy() for scores in scorer.score(*texts))
-        return averaged(bertscore_precision=precision, bertscore_recall=recall, bertscore_f1=f1)
