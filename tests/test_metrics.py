@@ -86,7 +86,7 @@ def test_bertscore():
     same, other = metric.statistics(["Good luck!", "The bus is late."], ["good luck !"] * 2)["bertscore_f1"]
     assert same == pytest.approx(1, abs=1e-4) and other < 0.4
     tokenizer = metric.scorer._tokenizer
-    assert tokenizer.convert_ids_to_tokens(sent_encode(tokenizer, "good luck")) == ["<s>", "Ġgood", "Ġluck", "</s>"]
+    assert tokenizer.convert_ids_to_tokens(sent_encode(tokenizer, "good luck")) == ["<s>", "good", "Ġluck", "</s>"]
 
 
 def test_bertscore_encodes_shared_references_once(tmp_path, monkeypatch):

@@ -1,4 +1,4 @@
-"""BERTScore, as its library computed it when the papers used it."""
+"""BERTScore, from its library."""
 
 from collections.abc import Sequence
 from functools import cached_property
@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 lazy from bert_score import BERTScorer
-lazy from transformers import AutoTokenizer, GPT2Tokenizer, RobertaTokenizer
 
 from ..data.words import word_tokens
 from .metric import Statistics, SummedMetric, averaged
@@ -24,16 +23,13 @@ class BertScore(SummedMetric):
     def __init__(self, model: str = BERTSCORE_MODEL, **kwargs: Any) -> None:
         super().__init__(**kwargs)
         self.model = model
-        self.signature = f"model:{model}|words:tokens|rescaled:yes|bert-score:{version('bert-score')}"
+        self.signature = f"model:{model}|words:tokens|space:no|rescaled:yes|bert-score:{version('bert-score')}"
         self.known: dict[tuple[str, str], np.ndarray] = {}
 
     @cached_property
     def scorer(self) -> Any:
-        scorer = BERTScorer(self.model, lang="en", rescale_with_baseline=True)
-        if isinstance(scorer._tokenizer, GPT2Tokenizer | RobertaTokenizer):
-            # The library asks `encode` for a leading space, and transformers 5 ignores the request there.
-            scorer._tokenizer = AutoTokenizer.from_pretrained(self.model, add_prefix_space=True)
-        return scorer
+        # The fast tokenizer puts no space before a text's first word, which is what gives the EmpDGM paper's figure.
+        return BERTScorer(self.model, lang="en", rescale_with_baseline=True, use_fast_tokenizer=True)
 
     def statistics(self, predictions: Sequence[str], references: Sequence[str]) -> Statistics:
         pairs = list(zip(predictions, references))
